@@ -1,0 +1,1 @@
+"""Which language model writes the best GPU kernels, and at what cost."""

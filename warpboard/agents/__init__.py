@@ -1,0 +1,1 @@
+"""The tool-calling loop, its tools, prompts and providers."""

@@ -1,0 +1,1 @@
+"""Typed settings: the sweep, its models, limits and prices."""

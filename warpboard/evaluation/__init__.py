@@ -1,0 +1,1 @@
+"""How a verdict is made. Knows nothing of models, Prefect or DuckDB."""

@@ -1,0 +1,1 @@
+"""The tools that explain a kernel: profiler, disassembler, sanitizer, roofline."""

@@ -1,0 +1,50 @@
+"""What an evaluator is told before its first verdict."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from pydantic import PositiveFloat, PositiveInt
+
+from warpboard.record import Record
+
+Backend = Literal["cuda", "triton", "cpp"]
+Precision = Literal["fp32", "fp16", "bf16"]
+
+
+class JudgeSettings(Record):
+    """The rules and limits under which kernels are judged."""
+
+    backend: Backend = "cuda"
+    """`cuda` and `cpp` build with `load_inline`; `cpp` runs on the CPU."""
+    precision: Precision = "fp32"
+    """The type of floating-point inputs, weights and outputs."""
+    tf32: bool = False
+    """Whether fp32 matrix products may use TF32, for the candidate and the baselines alike."""
+    compile_baseline: bool = True
+    """Whether `torch.compile` is among the baselines."""
+    require_own_kernel: bool = True
+    """Whether a candidate whose answer comes from PyTorch alone is rejected."""
+    allow_weak_sandbox: bool = False
+    """Whether to go on where this machine cannot give every protection."""
+    build_timeout_s: PositiveFloat = 600
+    """Time limit of one build."""
+    run_timeout_s: PositiveFloat = 30
+    """Time limit of one call of a candidate. Its import and first calls get four times this."""
+    memory_limit_gb: PositiveFloat = 16
+    """Host memory that one candidate, or one compiler, may use."""
+    builders: PositiveInt | None = None
+    """Builds at a time; by default one a core, within memory."""
+    gpus: tuple[int, ...] | None = None
+    """The GPUs to use, as `nvidia-smi` numbers them; by default every visible one."""
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.backend != "cpp"
+
+
+def cache_folder() -> Path:
+    """Where builds and other things that can be made again are kept."""
+    if chosen := os.environ.get("WARPBOARD_CACHE"):
+        return Path(chosen).expanduser().resolve()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "warpboard"

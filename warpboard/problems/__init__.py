@@ -1,0 +1,1 @@
+"""Problems: finding and loading them, and making their inputs and weights."""

@@ -1,0 +1,1 @@
+"""Where results live: records, the journal, DuckDB and statistics."""
