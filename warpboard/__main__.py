@@ -1,0 +1,6 @@
+"""`python -m warpboard`."""
+
+from warpboard.cli import main
+
+if __name__ == "__main__":
+    main()

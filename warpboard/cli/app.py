@@ -1,0 +1,27 @@
+"""Every command, in the order that `--help` lists them.
+
+A command imports what it needs when it runs, so that `--help` and `sql` stay quick.
+"""
+
+from typing import Annotated
+
+import typer
+
+from warpboard.version import __version__
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"warpboard {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Which language model writes the best GPU kernels, and at what cost."""
