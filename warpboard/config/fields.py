@@ -1,0 +1,25 @@
+"""Field types that take a value as people write it."""
+
+from typing import Annotated, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, StringConstraints
+
+T = TypeVar("T")
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _without_repeats(values: tuple[T, ...]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(values))
+
+
+def _lowered(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+AnyCase = BeforeValidator(_lowered)
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
+Distinct = Annotated[OneOrMore[T], AfterValidator(_without_repeats)]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]

@@ -1,0 +1,109 @@
+"""One model of a sweep, and how to reach it."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from warpboard.config import credentials
+from warpboard.config.fields import AnyCase, Text
+from warpboard.record import Record
+
+Headers = Annotated[dict[str, str], AfterValidator(credentials.checked_headers)]
+Body = Annotated[dict[str, JsonValue], AfterValidator(credentials.checked_body)]
+
+
+class Price(Record):
+    """US dollars for a million tokens."""
+
+    input_usd_per_mtok: NonNegativeFloat
+    """Input tokens."""
+    output_usd_per_mtok: NonNegativeFloat
+    """Output tokens, reasoning included."""
+    cached_usd_per_mtok: NonNegativeFloat | None = None
+    """Input tokens read from the cache; by default the price of input."""
+    cache_write_usd_per_mtok: NonNegativeFloat | None = None
+    """Input tokens written to the cache; by default the price of input."""
+
+
+class ModelSettings(Record):
+    """A model with its settings. A setting that is left out is not sent."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, hide_input_in_errors=True)
+
+    model: str
+    """`provider/name`. The name may hold more slashes, and colons."""
+    label: str = ""
+    """What results call it; by default `model`."""
+    base_url: Annotated[str, AfterValidator(credentials.checked_url)] | None = None
+    """The server's address; by default the SDK's variable, or the provider's own."""
+    api_key_env: Annotated[str, AfterValidator(credentials.checked_variable)] | None = None
+    """The environment variable that holds the key; by default the SDK's."""
+    reasoning_effort: Annotated[Text, AnyCase] | None = None
+    """In the provider's own words, such as `low` or `high`."""
+    max_output_tokens: PositiveInt | None = None
+    """Limit on one reply, reasoning included."""
+    temperature: NonNegativeFloat | None = None
+    """Sampling temperature."""
+    service_tier: Annotated[Text, AnyCase] | None = None
+    """In the provider's own words, such as `flex`."""
+    headers: Headers = Field(default_factory=dict)
+    """More HTTP headers. `${NAME}` stands for an environment variable."""
+    extra_body: Body = Field(default_factory=dict)
+    """More fields for each request."""
+    context_tokens: PositiveInt | None = None
+    """The size of the context window."""
+    concurrency: PositiveInt = 8
+    """The most requests to this model at a time."""
+    max_retries: NonNegativeInt = 8
+    """How often a failed request is tried again."""
+    stall_timeout_s: PositiveFloat = 600
+    """How long a stream may stay silent before it is dropped and tried again."""
+    price: Price | None = None
+    """Replaces the price that genai-prices knows."""
+    script: Path | None = None
+    """For `scripted/`: the file or folder of turns to play."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_name(cls, given: object) -> object:
+        fields = {"model": given} if isinstance(given, str) else given
+        if isinstance(fields, dict) and isinstance(fields.get("model"), str):
+            return {**fields, "label": fields.get("label") or _tidied(fields["model"])}
+        return fields
+
+    @field_validator("model")
+    @classmethod
+    def _has_a_provider(cls, model: str) -> str:
+        provider, _, name = model.strip().partition("/")
+        if not provider or not name:
+            raise ValueError("write a model as provider/name, such as openai/NAME or chat/NAME")
+        return _tidied(model)
+
+    @property
+    def provider(self) -> str:
+        return self.model.partition("/")[0]
+
+    @property
+    def name(self) -> str:
+        return self.model.partition("/")[2]
+
+    def request_headers(self) -> dict[str, str]:
+        """The headers to send, with their variables filled in. These may be secret."""
+        return {name: credentials.expanded(value) for name, value in self.headers.items()}
+
+
+def _tidied(model: str) -> str:
+    provider, slash, name = model.strip().partition("/")
+    return provider.lower() + slash + name

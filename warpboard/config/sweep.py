@@ -1,0 +1,106 @@
+"""The plan of a run: models × problems × tiers × samples."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import (
+    ConfigDict,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_serializer,
+    field_validator,
+)
+
+from warpboard.config.fields import AnyCase, Distinct, OneOrMore, Text
+from warpboard.config.model import ModelSettings
+from warpboard.evaluation.settings import Backend, JudgeSettings, Precision
+from warpboard.record import Record
+
+Tier = Literal["single", "default", "all"]
+_SET_AT_THE_TOP = {"backend", "precision"}
+
+
+class Limits(Record):
+    """A budget. What is left out has no limit."""
+
+    cost_usd: PositiveFloat | None = None
+    """Money spent on models."""
+    tokens: PositiveInt | None = None
+    """Input and output tokens together."""
+    seconds: PositiveFloat | None = None
+    """Wall time."""
+
+
+class Sweep(Record):
+    """What to play. `Sweep.model_validate(sweep.model_dump(mode="json"))` gives it back."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, hide_input_in_errors=True)
+
+    name: Text = "sweep"
+    """Shared by the runs of this sweep; by default the name of its file."""
+    models: OneOrMore[ModelSettings]
+    """Who plays."""
+    problems: Distinct[Text] = ()
+    """Built-in ids, globs, files or folders; by default the whole built-in suite."""
+    levels: Distinct[NonNegativeInt] = ()
+    """Keeps only the problems of these levels."""
+    variants: Distinct[Annotated[Text, AnyCase]] = ()
+    """Shape variants to play; by default `standard`, or `tiny` for `cpp`."""
+    holdout_variants: Distinct[Annotated[Text, AnyCase]] = ()
+    """Variants that the model never sees, on which its final kernel is also judged."""
+    tiers: Annotated[Distinct[Annotated[Tier, AnyCase]], Field(min_length=1)] = ("default",)
+    """Which sets of tools to offer."""
+    samples: PositiveInt = 1
+    """Episodes for each model, problem and tier."""
+    max_turns: PositiveInt = 15
+    """Model replies in one episode."""
+    max_tool_calls: PositiveInt = 60
+    """Tool calls in one episode."""
+    backend: Annotated[Backend, AnyCase] = "cuda"
+    """The kernel language."""
+    precision: Annotated[Precision, AnyCase] = "fp32"
+    """The floating-point type of inputs, weights and outputs."""
+    judge: JudgeSettings = JudgeSettings()
+    """The judge's rules and limits. `judge_settings()` adds the backend and precision."""
+    episode_limits: Limits = Limits()
+    """The budget of each episode."""
+    run_limits: Limits = Limits()
+    """The budget of the whole run."""
+    concurrency: PositiveInt = 32
+    """Episodes in play at a time."""
+    ray_address: Text | None = None
+    """A Ray cluster on which to judge; by default this machine judges."""
+    env_file: Path | None = None
+    """A file of environment variables; by default the `.env` beside the sweep file."""
+
+    @field_validator("models")
+    @classmethod
+    def _can_be_told_apart(cls, models: tuple[ModelSettings, ...]) -> tuple[ModelSettings, ...]:
+        if not models:
+            raise ValueError("name at least one model")
+        label, count = Counter(model.label for model in models).most_common(1)[0]
+        if count > 1:
+            raise ValueError(f"two models are both called {label}; give each its own `label`")
+        return models
+
+    @field_validator("judge", mode="before")
+    @classmethod
+    def _says_each_thing_once(cls, judge: object) -> object:
+        fields = judge.model_dump(exclude_defaults=True) if isinstance(judge, Record) else judge
+        if not isinstance(fields, dict):
+            return fields
+        if misplaced := _SET_AT_THE_TOP & fields.keys():
+            raise ValueError(f"set {min(misplaced)} at the top of the sweep, not under judge")
+        gpus = fields.get("gpus")
+        return {**fields, "gpus": [gpus]} if isinstance(gpus, int | str) else fields
+
+    @field_serializer("judge")
+    def _without_repeats(self, judge: JudgeSettings) -> dict[str, JsonValue]:
+        return judge.model_dump(mode="json", exclude=_SET_AT_THE_TOP)
+
+    def judge_settings(self) -> JudgeSettings:
+        return self.judge.model_copy(update={"backend": self.backend, "precision": self.precision})
