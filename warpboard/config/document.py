@@ -15,9 +15,9 @@ from pydantic import JsonValue
 
 from warpboard.errors import UsageError
 
+# Both also hold for what the aliases expand to.
 MAX_BYTES = 2**20
 MAX_DEPTH = 32
-MAX_VALUES = 100_000  # counted with aliases expanded
 
 Place = tuple[str | int, ...]
 _YAML = "tag:yaml.org,2002:"
@@ -33,7 +33,7 @@ class Document:
     path: Path
     fields: dict[str, JsonValue] = field(default_factory=dict)
     lines: dict[Place, int] = field(default_factory=dict)
-    values: int = 0
+    expanded_bytes: int = 0
 
     def where(self, place: Place) -> str:
         """`file:line` of a place, or of the nearest thing around it that the file has."""
@@ -99,16 +99,18 @@ def _check_depth(text: str, document: Document) -> None:
 
 
 def _remedy(text: str, line: int) -> str:
-    source = "".join(text.split("\n")[line - 1 : line])
+    source = "".join(text.split("\n")[max(line - 2, 0) : line])
+    if "```" in source:
+        return "Remove the Markdown fences."
     if "\t" in source or "\xa0" in source:
         return "Use plain spaces, not tabs or no-break spaces."
     return "Check the indentation, and quote a value that begins with * or holds `: `."
 
 
 def _value(node: yaml.Node, place: Place, document: Document, depth: int = 0) -> JsonValue:
-    document.values += 1
-    if document.values > MAX_VALUES or depth > MAX_DEPTH:
-        limits = f"{MAX_VALUES:,} values and {MAX_DEPTH} levels"
+    document.expanded_bytes += 1 + len(node.value)
+    if document.expanded_bytes > MAX_BYTES or depth > MAX_DEPTH:
+        limits = f"{MAX_BYTES // 2**20} MiB or {MAX_DEPTH} levels"
         document.refuse(_line(node), f"with its aliases the file passes {limits}. Use fewer.")
     if not node.tag.startswith(_YAML) or "python/" in node.tag:
         document.refuse(_line(node), "YAML tags are not read. Quote a value that begins with !.")
@@ -136,6 +138,7 @@ def _mapping(
             first = seen[key.value]
             document.refuse(_line(key), f"`{key.value}` is already set on line {first}. Keep one.")
         seen[key.value] = _line(key)
+        document.expanded_bytes += len(key.value)
         if key.tag == _YAML + "merge":
             merged = _merged(value, place, document, depth)
         else:

@@ -23,3 +23,4 @@ AnyCase = BeforeValidator(_lowered)
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
 Distinct = Annotated[OneOrMore[T], AfterValidator(_without_repeats)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Word = Annotated[str, StringConstraints(pattern=r"^[a-z0-9_-]+$"), AnyCase]

@@ -26,6 +26,7 @@ _IN_PLAIN_WORDS = {
     "bool_parsing": "write true or false",
     "string_type": "write one piece of text",
     "string_too_short": "write a name here",
+    "string_pattern_mismatch": "write one plain word",
     "too_short": "give at least one",
     "model_type": "write indented `key: value` lines under it",
     "dict_type": "write indented `key: value` lines under it",

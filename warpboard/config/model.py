@@ -1,5 +1,6 @@
 """One model of a sweep, and how to reach it."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +18,7 @@ from pydantic import (
 )
 
 from warpboard.config import credentials
-from warpboard.config.fields import AnyCase, Text
+from warpboard.config.fields import Word
 from warpboard.record import Record
 
 Headers = Annotated[dict[str, str], AfterValidator(credentials.checked_headers)]
@@ -50,13 +51,13 @@ class ModelSettings(Record):
     """The server's address; by default the SDK's variable, or the provider's own."""
     api_key_env: Annotated[str, AfterValidator(credentials.checked_variable)] | None = None
     """The environment variable that holds the key; by default the SDK's."""
-    reasoning_effort: Annotated[Text, AnyCase] | None = None
+    reasoning_effort: Word | None = None
     """In the provider's own words, such as `low` or `high`."""
     max_output_tokens: PositiveInt | None = None
     """Limit on one reply, reasoning included."""
     temperature: NonNegativeFloat | None = None
     """Sampling temperature."""
-    service_tier: Annotated[Text, AnyCase] | None = None
+    service_tier: Word | None = None
     """In the provider's own words, such as `flex`."""
     headers: Headers = Field(default_factory=dict)
     """More HTTP headers. `${NAME}` stands for an environment variable."""
@@ -89,6 +90,8 @@ class ModelSettings(Record):
         provider, _, name = model.strip().partition("/")
         if not provider or not name:
             raise ValueError("write a model as provider/name, such as openai/NAME or chat/NAME")
+        if re.search(r"[,;]\s*\w+/|\s\w+/", name):
+            raise ValueError("write several models as a list: [a/b, c/d]")
         return _tidied(model)
 
     @property

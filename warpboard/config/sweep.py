@@ -15,7 +15,7 @@ from pydantic import (
     field_validator,
 )
 
-from warpboard.config.fields import AnyCase, Distinct, OneOrMore, Text
+from warpboard.config.fields import AnyCase, Distinct, OneOrMore, Text, Word
 from warpboard.config.model import ModelSettings
 from warpboard.evaluation.settings import Backend, JudgeSettings, Precision
 from warpboard.record import Record
@@ -48,9 +48,9 @@ class Sweep(Record):
     """Built-in ids, globs, files or folders; by default the whole built-in suite."""
     levels: Distinct[NonNegativeInt] = ()
     """Keeps only the problems of these levels."""
-    variants: Distinct[Annotated[Text, AnyCase]] = ()
+    variants: Distinct[Word] = ()
     """Shape variants to play; by default `standard`, or `tiny` for `cpp`."""
-    holdout_variants: Distinct[Annotated[Text, AnyCase]] = ()
+    holdout_variants: Distinct[Word] = ()
     """Variants that the model never sees, on which its final kernel is also judged."""
     tiers: Annotated[Distinct[Annotated[Tier, AnyCase]], Field(min_length=1)] = ("default",)
     """Which sets of tools to offer."""
