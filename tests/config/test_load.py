@@ -127,7 +127,7 @@ def test_models_share_settings_through_an_anchor(load):
         ("models: a/b\nname: caf\xe9".encode("cp1252"), ":2: this is not Unicode text"),
         ("models: \u201ca/b\u201d", ":1: typographic quotes"),
         ("models: a/b\n\0", ":2: a control character"),
-        ("models:\xa0\n- a/b", "not tabs or no-break spaces"),
+        ("models:\n- model:\xa0a/b\n  label: c", "not tabs or no-break spaces"),
         ("```yaml\nmodels: a/b\n```", "Remove the Markdown fences"),
         ("models: {model: a/b, reasoning_effort: high.}", "write one plain word"),
         ("- a/b", ":1: a sweep is a set of `key: value` lines"),
