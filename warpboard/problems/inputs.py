@@ -1,0 +1,89 @@
+"""Drawing a problem's inputs, as written or with its random source varied."""
+
+import random
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_unflatten
+
+from warpboard.problems.blame import blame
+from warpboard.problems.draws import RandomSource, Restart, Roles
+from warpboard.problems.load import Loaded
+from warpboard.problems.placement import made_on, placed
+from warpboard.problems.records import ProblemError
+from warpboard.problems.seeding import seeded
+
+# The largest public inputs, 17 GB, take about 30 s if they have to be made on the CPU.
+DRAW_LIMIT_S = 60
+# Large enough that `exp` of a normal value overflows float32 unless the maximum is taken off;
+# its inverse is small enough that a norm's epsilon and a layer's bias show.
+_SCALE = 32
+
+
+@dataclass(frozen=True)
+class Variation:
+    description: str
+    """What the inputs are like, for messages."""
+    change: Callable[[Tensor], object] | None
+    """Alters one draw in place. A uniform draw has been spread over (-1, 1) by then."""
+
+
+def _add_offsets_and_trends(values: Tensor) -> None:
+    """Make every row, and every part of a row, differ in its mean, so that none can be skipped."""
+    rows = values.shape[:-1]
+
+    def ramp(length: int) -> Tensor:
+        return torch.linspace(-1, 1, length, device=values.device).to(values.dtype)
+
+    def noise(*shape: int) -> Tensor:
+        return torch.randn(shape, device=values.device, dtype=values.dtype)
+
+    drift = ramp(rows.numel()).view(*rows, 1) * noise() + noise() / 2
+    values.add_(noise(*rows, 1).add_(drift))
+    values.addcmul_(noise(*rows, 1).add_(noise()), ramp(values.shape[-1]))
+
+
+VARIATIONS = {
+    "plain": Variation("the problem's own inputs", None),
+    "signed": Variation("signed values", lambda values: None),
+    "trends": Variation("an offset and a trend in each row", _add_offsets_and_trends),
+    "large": Variation(f"signed values {_SCALE} times larger", lambda values: values.mul_(_SCALE)),
+    "small": Variation(f"signed values {_SCALE} times smaller", lambda values: values.div_(_SCALE)),
+}
+
+
+def draw_inputs(
+    loaded: Loaded,
+    *,
+    shape_seed: int,
+    value_seed: int,
+    variation: str,
+    device: torch.device,
+    dtype: torch.dtype,
+) -> list[Any]:
+    """One set of `forward` arguments. Its sizes depend on `shape_seed` alone."""
+    change, roles = VARIATIONS[variation].change, Roles()
+
+    def draw() -> Any:
+        while True:
+            source = RandomSource(shape_seed, value_seed, change, device, roles)
+            with suppress(Restart), seeded(value_seed, device), source:
+                random.seed(shape_seed)
+                return loaded.get_inputs()
+
+    with blame(loaded.problem, DRAW_LIMIT_S):
+        inputs = made_on(device, draw)
+    if not isinstance(inputs, list | tuple):
+        raise ProblemError(
+            f"{loaded.problem.path}: get_inputs must return a list, not {type(inputs).__name__}"
+        )
+    leaves, layout = tree_flatten(list(inputs))
+    del inputs  # so that each original is freed as soon as it is cast
+    for index, leaf in enumerate(leaves):
+        if isinstance(leaf, Tensor):
+            leaves[index] = placed(leaf.detach(), device, dtype)
+    return list(tree_unflatten(leaves, layout))

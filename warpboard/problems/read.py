@@ -1,0 +1,109 @@
+"""Making a `Problem` of a file. A broken file still gives one, which fails when it is loaded."""
+
+import hashlib
+import re
+import tomllib
+from pathlib import Path
+
+from warpboard.problems import layout, text
+from warpboard.problems.records import Problem
+
+_TRANSLATION = Path(__file__).with_name("translation.txt")
+_COMMUNICATES = re.compile(r"^\s*(import torch\.distributed|from torch\.distributed)", re.MULTILINE)
+# The sources for an A100 are the start where there is one, as the suite translates to an H100.
+_SOURCE_FOLDERS = {"8xa100": "an A100", "8xh100": "an H100", "8xh100/unmatched": "another GPU"}
+
+
+def read_problem(path: Path) -> Problem:
+    place = layout.place_of(path)
+    try:
+        if place.set == "hardware_translation" or layout.is_contract(path):
+            return _translation(path, place)
+        source = text.read(path)
+    except OSError as error:
+        return _broken(path, place, f"cannot read {error.filename}: {error.strerror}")
+    level, family = text.constant(source, "LEVEL"), text.constant(source, "FAMILY")
+    return Problem(
+        id=place.id,
+        variant=text.chosen_variant(source) or place.shape,
+        version=_version(source),
+        level=level if isinstance(level, int) else place.level,
+        family=family if isinstance(family, str) else None,
+        path=str(path),
+        source=source,
+        statement=text.statement(source),
+        gpus=2 if _COMMUNICATES.search(source) else 1,
+    )
+
+
+def at_variant(problem: Problem, variant: str) -> Problem | None:
+    """The same problem at another shape, or None if it has no such variant."""
+    if variant in text.variants(problem.source):
+        source = text.choose_variant(problem.source, variant)
+        changes = {"variant": variant, "source": source, "version": _version(source)}
+        return problem.model_copy(update={**changes, "statement": text.statement(source)})
+    other = layout.at_shape(Path(problem.path), variant)
+    return read_problem(other).model_copy(update={"id": problem.id}) if other else None
+
+
+def variants_of(problem: Problem) -> list[str]:
+    """The shapes that `at_variant` can give."""
+    path = Path(problem.path)
+    stress = [shape for shape in layout.STRESS_SHAPES if layout.at_shape(path, shape)]
+    return text.variants(problem.source) or (["standard", *stress] if stress else [])
+
+
+def _translation(path: Path, place: layout.Place) -> Problem:
+    """The hidden reference, stated as its contract and a CUDA source for another card."""
+    folder = path.parent.parent
+    contract, oracle = folder / "io" / f"{path.stem}.toml", folder / "oracle" / f"{path.stem}.py"
+    try:
+        terms = tomllib.loads(text.read(contract))
+        shown, ranks = str(terms["contract"]), int(terms.get("distributed_world_size", 1))
+    except (KeyError, ValueError, TypeError) as error:
+        return _broken(contract, place, f"not a contract: {type(error).__name__}: {error}")
+    start = _starting_kernel(folder.parent / "kernels", path.stem)
+    if start is None:
+        return _broken(contract, place, f"no CUDA source for it in {folder.parent / 'kernels'}")
+    card, kernel = start
+    # The contract comes last, so that its inputs count and the reference keeps its line numbers.
+    source = f"{text.read(oracle)}\n{shown}"
+    statement = _TRANSLATION.read_text().format(
+        contract=shown.strip(), card=card, kernel=text.read(kernel).replace("'''", "' ' '")
+    )
+    return Problem(
+        id=place.id,
+        version=_version(source + statement),
+        level=place.level,
+        family="translation",
+        path=str(oracle),
+        source=source,
+        statement=statement,
+        # Ranks that never communicate each do the same work, so one stands for all.
+        gpus=max(ranks, 2) if _COMMUNICATES.search(source) else 1,
+    )
+
+
+def _starting_kernel(kernels: Path, stem: str) -> tuple[str, Path] | None:
+    """By the whole name, else by the name without its number: the suite renumbered some."""
+    for pattern in (f"{stem}.cu*", f"*_{stem.partition('_')[2]}.cu*"):
+        for folder, card in _SOURCE_FOLDERS.items():
+            if found := sorted((kernels / folder).glob(pattern)):
+                return card, found[0]
+    return None
+
+
+def _broken(path: Path, place: layout.Place, cause: str) -> Problem:
+    source = f"raise ValueError({cause!r})\n"
+    return Problem(
+        id=place.id,
+        version=_version(source),
+        level=place.level,
+        path=str(path),
+        source=source,
+        statement=source,
+    )
+
+
+def _version(source: str) -> str:
+    return hashlib.sha256(source.encode()).hexdigest()[:12]

@@ -1,0 +1,115 @@
+"""What a problem's text says without being run: its labels, its variants and its statement."""
+
+import ast
+import io
+import re
+import tokenize
+import warnings
+from functools import lru_cache
+from pathlib import Path
+
+# What a file may add to the KernelBench format. The model is shown none of it.
+_ADDITIONS = {"LEVEL", "FAMILY", "VARIANTS", "ModelVectorised", "get_cost"}
+
+
+def read(path: Path) -> str:
+    """The file as Python would read it, with no BOM and with plain line ends."""
+    data = path.read_bytes()
+    try:
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+    except SyntaxError:
+        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    return re.sub(r"\r\n?", "\n", data.decode(encoding, errors="replace"))
+
+
+@lru_cache(maxsize=16)
+def parse(source: str) -> ast.Module | None:
+    """None for a broken file, whose fault is reported when it is loaded."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+
+
+def constant(source: str, name: str) -> object:
+    """The literal that the file gives this name, if it does."""
+    for node in _body(source):
+        if isinstance(node, ast.Assign) and _defines(node) == name:
+            try:
+                return ast.literal_eval(node.value)
+            except (ValueError, TypeError):
+                return None
+    return None
+
+
+def variants(source: str) -> list[str]:
+    """The names in `VARIANTS`, for a file that takes its sizes from that table."""
+    return list(_table(source)) if _choice(source) else []
+
+
+def chosen_variant(source: str) -> str | None:
+    choice = _choice(source)
+    return choice[1] if choice else None
+
+
+def choose_variant(source: str, variant: str) -> str:
+    """The file with its sizes taken from another row of `VARIANTS`, line for line."""
+    return re.sub(r"""(=\s*VARIANTS\[)(["'])[^"']*\2""", rf'\1"{variant}"', source)
+
+
+def statement(source: str) -> str:
+    """The file in plain KernelBench format, with the chosen sizes written out."""
+    choice = _choice(source)
+    if not choice:
+        return source
+    lines = source.split("\n")
+    for node in reversed(_body(source)):
+        span = slice(node.lineno - 1, node.end_lineno)
+        if node is choice[0]:
+            lines[span] = _sizes(choice[0].targets[0], _table(source)[choice[1]])
+        elif _defines(node) in _ADDITIONS:
+            del lines[span]
+    text = re.sub(r"\n{4,}", "\n\n\n", "\n".join(lines))
+    return re.sub(r"\n{3,}(?=\w+ = )", "\n\n", text).rstrip() + "\n"
+
+
+def _sizes(target: ast.expr, row: ast.expr) -> list[str]:
+    match target, row:
+        case ast.Tuple(names), ast.Tuple(values) if len(names) == len(values):
+            pairs = list(zip(names, values, strict=True))
+        case _:
+            pairs = [(target, row)]
+    return [f"{ast.unparse(name)} = {ast.unparse(value)}" for name, value in pairs]
+
+
+def _table(source: str) -> dict[str, ast.expr]:
+    for node in _body(source):
+        match node:
+            case ast.Assign([ast.Name("VARIANTS")], ast.Dict(keys, rows)):
+                return {
+                    key.value: row
+                    for key, row in zip(keys, rows, strict=True)
+                    if isinstance(key, ast.Constant) and isinstance(key.value, str)
+                }
+    return {}
+
+
+def _choice(source: str) -> tuple[ast.Assign, str] | None:
+    for node in _body(source):
+        match node:
+            case ast.Assign(value=ast.Subscript(ast.Name("VARIANTS"), ast.Constant(str(name)))):
+                return (node, name) if name in _table(source) else None
+    return None
+
+
+def _body(source: str) -> list[ast.stmt]:
+    tree = parse(source)
+    return tree.body if tree else []
+
+
+def _defines(node: ast.stmt) -> str | None:
+    match node:
+        case ast.Assign([ast.Name(name)]) | ast.FunctionDef(name) | ast.ClassDef(name):
+            return name
+    return None

@@ -1,0 +1,144 @@
+"""Building a model, randomising its weights, and handing them to a model of another make."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from torch import Tensor, nn
+
+from warpboard.problems.blame import blame
+from warpboard.problems.load import Loaded
+from warpboard.problems.placement import made_on, placed
+from warpboard.problems.seeding import CPU, seeded
+
+# The largest public models have 4 GB of weights, about 10 s of work for the CPU.
+BUILD_LIMIT_S = 60
+# PyTorch's default initialiser and a ReLU leave a sixth of the variance, so a deep network's
+# output would be its biases alone. Twice the weights keep two thirds, and residual sums finite.
+_DEEP_LAYERS = 4
+_DEEP_GAIN = 2
+_OFFSET_SD = 0.1
+_SYNONYMS = {"w": "weight", "weights": "weight", "gamma": "weight", "b": "bias", "beta": "bias"}
+
+
+def build_model(
+    cls: type[nn.Module],
+    loaded: Loaded,
+    *,
+    init_seed: int,
+    device: torch.device,
+    dtype: torch.dtype,
+) -> nn.Module:
+    """A reference's failure becomes a `ProblemError`; a candidate's is raised as it is."""
+
+    def construct() -> nn.Module:
+        arguments = loaded.init_inputs(init_seed)
+        with seeded(init_seed, device):
+            return cls(*arguments)
+
+    guard: AbstractContextManager[None] = (
+        blame(loaded.problem, BUILD_LIMIT_S) if cls is loaded.model_class else nullcontext()
+    )
+    with guard:
+        model = convert(made_on(device, construct), device, dtype)
+        model.eval()
+    return model
+
+
+def convert(model: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
+    """Move and cast in place. Unlike `Module.to`, this reaches plain tensor attributes too."""
+    model._apply(lambda tensor: placed(tensor, device, dtype))  # type: ignore[no-untyped-call]
+    for _, module, name, tensor in list(_attributes(model)):
+        setattr(module, name, placed(tensor, device, dtype))
+    return model
+
+
+@torch.no_grad()
+def randomise(model: nn.Module, seed: int) -> None:
+    """Give every parameter and running statistic a value that cannot be guessed or ignored.
+
+    Weights keep their sign and rough size. Other buffers are masks and tables, and are kept.
+    """
+    layers = [m for m in model.modules() if isinstance(m, nn.Linear | nn.modules.conv._ConvNd)]
+    if len(layers) >= _DEEP_LAYERS:
+        for weight in {layer.weight for layer in layers}:
+            if weight.abs().max() <= 1.01 * weight[0].numel() ** -0.5:  # the default's bound
+                weight.mul_(_DEEP_GAIN)
+    statistics = [tensor for name, tensor in model.named_buffers() if "running_" in name]
+    tensors = [
+        tensor for tensor in (*model.parameters(), *statistics) if tensor.is_floating_point()
+    ]
+    with seeded(seed, tensors[0].device if tensors else CPU):
+        for tensor in tensors:
+            noise = torch.empty_like(tensor, dtype=torch.float32)  # the same at every precision
+            if tensor.any():
+                tensor.mul_(noise.uniform_(0.5, 1.5))
+            else:
+                tensor.copy_(noise.normal_(0, _OFFSET_SD))
+
+
+def weights_of(model: nn.Module) -> dict[str, Tensor]:
+    """Parameters, buffers and plain tensor attributes, by name. They are not copies."""
+    named = [*model.named_parameters(), *model.named_buffers()]
+    named += [(path, tensor) for path, _, _, tensor in _attributes(model)]
+    unique: dict[int, tuple[str, Tensor]] = {}
+    for name, tensor in named:
+        unique.setdefault(id(tensor), (name, tensor.detach()))
+    return dict(unique.values())
+
+
+@torch.no_grad()
+def give_weights(model: nn.Module, weights: Mapping[str, Tensor]) -> list[str]:
+    """Copy `weights` into the model, and return the names of those that found no place in it."""
+    own = weights_of(model)
+    homes = _match(weights, own)
+    given = {home: weights[name].reshape(own[home].shape) for name, home in homes.items()}
+    state = model.state_dict()
+    for home in given.keys() - state.keys():
+        own[home].copy_(given[home])
+    # Through `load_state_dict`, so that a model that repacks its weights there gets the chance.
+    loadable = {home: tensor for home, tensor in given.items() if home in state}
+    model.load_state_dict(loadable, strict=False)
+    return [name for name in weights if name not in homes]
+
+
+def _match(theirs: Mapping[str, Tensor], ours: Mapping[str, Tensor]) -> dict[str, str]:
+    """Pair tensors of one shape by ever less of their names, and in order where several agree."""
+    clues: list[Callable[[list[str]], Hashable]] = [
+        tuple,
+        lambda words: tuple(words[-3:]),
+        lambda words: tuple(words[-2:]),
+        frozenset,
+        lambda words: words[-1],
+        lambda words: None,
+    ]
+    homes: dict[str, str] = {}
+    for clue in clues:
+        wanted = _group(theirs, homes.keys(), clue)
+        free = _group(ours, homes.values(), clue)
+        for key, names in wanted.items():
+            if len(names) == len(free[key]):
+                homes.update(zip(names, free[key], strict=True))
+    return homes
+
+
+def _group(
+    tensors: Mapping[str, Tensor], taken: Iterable[str], clue: Callable[[list[str]], Hashable]
+) -> defaultdict[Hashable, list[str]]:
+    groups: defaultdict[Hashable, list[str]] = defaultdict(list)
+    skipped = set(taken)
+    for name, tensor in tensors.items():
+        if name not in skipped:
+            words = [_SYNONYMS.get(word, word) for word in re.split(r"[._]+", name.lower())]
+            shape = tuple(size for size in tensor.shape if size != 1)
+            groups[shape, tensor.is_floating_point(), clue(words)].append(name)
+    return groups
+
+
+def _attributes(model: nn.Module) -> Iterator[tuple[str, nn.Module, str, Tensor]]:
+    for prefix, module in model.named_modules():
+        for name, value in vars(module).items():
+            if isinstance(value, Tensor):
+                yield f"{prefix}.{name}".removeprefix("."), module, name, value
