@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from warpboard.cli import demo, run, serve
 from warpboard.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -25,3 +26,10 @@ def _root(
     ] = False,
 ) -> None:
     """Which language model writes the best GPU kernels, and at what cost."""
+
+
+app.command()(demo.demo)
+app.command()(run.run)
+app.command()(run.resume)
+app.command()(run.rescore)
+app.command()(serve.serve)

@@ -1,0 +1,183 @@
+"""`run`, `resume` and `rescore`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from warpboard.cli.options import (
+    DEFAULT_HOME,
+    AllowWeakSandbox,
+    BackendOption,
+    Home,
+    Json,
+    PrecisionOption,
+)
+
+if TYPE_CHECKING:
+    from warpboard.flows.forecast import Forecast
+    from warpboard.warehouse.records import Run
+
+RunName = Annotated[
+    str, typer.Argument(metavar="NAME", help="A run, as `warpboard runs` lists it.")
+]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Judge on this Ray cluster.")]
+OnlyNew = Annotated[
+    bool, typer.Option("--only-new", help="Play only the cells that have no result in the home.")
+]
+
+
+def run(
+    sweep: Annotated[
+        Path | None, typer.Argument(metavar="[SWEEP.yaml]", help="A sweep file; flags override it.")
+    ] = None,
+    model: Annotated[
+        list[str] | None, typer.Option(help="provider/name, or a label in the file. Repeatable.")
+    ] = None,
+    problem: Annotated[
+        list[str] | None, typer.Option(help="An id, a glob, a file or a folder. Repeatable.")
+    ] = None,
+    tier: Annotated[
+        list[str] | None, typer.Option(help="single, default or all. Repeatable.")
+    ] = None,
+    variant: Annotated[
+        list[str] | None, typer.Option(help="tiny, standard, large or awkward. Repeatable.")
+    ] = None,
+    level: Annotated[
+        list[int] | None, typer.Option(help="Only problems of this level. Repeatable.")
+    ] = None,
+    max_turns: Annotated[int | None, typer.Option(help="Turns an episode. Default: 15.")] = None,
+    samples: Annotated[int | None, typer.Option(help="Episodes a cell. Default: 1.")] = None,
+    backend: BackendOption = None,
+    precision: PrecisionOption = None,
+    name: Annotated[
+        str | None, typer.Option(help="The run's name. Default: the sweep's, with the time.")
+    ] = None,
+    only_new: OnlyNew = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the episodes and their likely cost, and stop.")
+    ] = False,
+    ray: Ray = None,
+    allow_weak_sandbox: AllowWeakSandbox = False,
+    home: Home = DEFAULT_HOME,
+    as_json: Json = False,
+) -> None:
+    """Play a sweep, and print its leaderboard."""
+    from warpboard.config.load import load_sweep
+
+    loaded = load_sweep(
+        sweep,
+        models=model,
+        problems=problem,
+        tiers=tier,
+        variants=variant,
+        levels=level,
+        max_turns=max_turns,
+        samples=samples,
+        backend=backend,
+        precision=precision,
+        **machine_keys(ray, allow_weak_sandbox),
+    )
+    if dry_run:
+        from warpboard.flows.forecast import forecast
+
+        return _show_forecast(forecast(loaded, home, only_new=only_new), as_json)
+
+    from warpboard.cli.progress import watched
+    from warpboard.flows.run import start
+
+    played = watched(lambda progress: start(loaded, home, progress, name=name, only_new=only_new))
+    return show_ending(played, home, as_json, whole_home=only_new)
+
+
+def resume(
+    name: RunName,
+    max_cost_usd: Annotated[
+        float | None, typer.Option(help="A new limit on the whole run's cost.")
+    ] = None,
+    max_tokens: Annotated[
+        int | None, typer.Option(help="A new limit on the whole run's tokens.")
+    ] = None,
+    ray: Ray = None,
+    allow_weak_sandbox: AllowWeakSandbox = False,
+    home: Home = DEFAULT_HOME,
+    as_json: Json = False,
+) -> None:
+    """Finish a run, from the last finished turn of each episode."""
+    from warpboard.cli.progress import watched
+    from warpboard.flows import run as runs
+
+    limits = {"cost_usd": max_cost_usd, "tokens": max_tokens}
+    changes = machine_keys(ray, allow_weak_sandbox) | {"run_limits": limits}
+    played = watched(lambda progress: runs.resume(name, home, progress, **changes))
+    show_ending(played, home, as_json)
+
+
+def rescore(
+    name: RunName,
+    ray: Ray = None,
+    allow_weak_sandbox: AllowWeakSandbox = False,
+    home: Home = DEFAULT_HOME,
+    as_json: Json = False,
+) -> None:
+    """Judge a run's kernels again, with no model call. Both results are kept."""
+    from warpboard.cli.progress import watched
+    from warpboard.flows import rescore as rescoring
+    from warpboard.flows.progress import summary
+
+    changes = machine_keys(ray, allow_weak_sandbox)
+    results = watched(lambda progress: rescoring.rescore(name, home, progress, **changes))
+    if as_json:
+        return print(json.dumps([result.model_dump(mode="json") for result in results]))
+    for result in results:
+        before = summary(result.before) if result.before else "no verdict"
+        print(f"{result.title}: {before} -> {summary(result.after)}")
+    changed = sum(not it.before or it.before.outcome != it.after.outcome for it in results)
+    return print(f"Judged {len(results)} kernels again; {changed} changed their outcome.")
+
+
+def machine_keys(ray: str | None, allow_weak_sandbox: bool) -> dict[str, object]:
+    """These flags as keys of a sweep."""
+    return {
+        "ray_address": ray,
+        "judge": {"allow_weak_sandbox": True} if allow_weak_sandbox else None,
+    }
+
+
+def show_ending(played: "Run", home: Path, as_json: bool, *, whole_home: bool = False) -> None:
+    """Exit with 1 if episodes are left to resume."""
+    from warpboard.cli.results import print_leaderboard
+    from warpboard.warehouse.leaderboard import leaderboard_rows
+
+    ranked = None if whole_home else played.name
+    if as_json:
+        ending = played.model_dump(mode="json") | {"leaderboard": leaderboard_rows(home, ranked)}
+        print(json.dumps(ending, default=str))
+    else:
+        print_leaderboard(home, ranked)
+    if played.state != "finished":
+        raise typer.Exit(1)
+
+
+def _show_forecast(forecast: "Forecast", as_json: bool) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    if as_json:
+        return print(forecast.model_dump_json())
+    headings = ("episodes", "input tokens", "output tokens", "likely cost", "highest cost")
+    numbers = (Column(heading, justify="right") for heading in headings)
+    table = Table(Column("model", overflow="fold"), *numbers, box=None, pad_edge=False)
+    for it in forecast.models:
+        counts = (f"{count:,}" for count in (it.episodes, it.input_tokens, it.output_tokens))
+        costs = (
+            "unknown" if usd is None else f"${usd:,.2f}" for usd in (it.cost_usd, it.max_cost_usd)
+        )
+        table.add_row(it.model, *counts, *costs)
+    Console(markup=False).print(table)
+    for title, reason in forecast.skipped.items():
+        print(f"Left out {title}: {reason}")
+    return print(
+        f"{forecast.episodes:,} episodes on {len(forecast.problems):,} problems. Nothing was played."
+    )

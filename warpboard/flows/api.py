@@ -1,0 +1,45 @@
+"""Runs, from Python."""
+
+import asyncio
+import contextvars
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from warpboard.config.load import load_sweep
+from warpboard.config.sweep import Sweep
+from warpboard.flows.progress import Progress
+from warpboard.flows.run import start
+from warpboard.warehouse.records import Run
+
+
+def run_sweep(
+    sweep: Sweep | Path | str,
+    *,
+    name: str | None = None,
+    home: Path | str | None = None,
+    only_new: bool = False,
+) -> Run:
+    """Play a sweep, or the sweep file at a path, as `warpboard run` does.
+
+    Results go to `home`, else `WARPBOARD_HOME`, else `./results`. Bad input raises `UsageError`
+    before any model is called. The run's `state` is `interrupted` if episodes are left to resume.
+    """
+    if isinstance(sweep, Sweep):
+        loaded = load_sweep(None, **sweep.model_dump(mode="json"))
+    else:
+        loaded = load_sweep(Path(sweep))
+    folder = Path(home or os.environ.get("WARPBOARD_HOME") or "results")
+    playing = start(loaded, folder, Progress(), name=name, only_new=only_new)
+    if not _in_an_event_loop():
+        return asyncio.run(playing)
+    with ThreadPoolExecutor(1) as thread:  # a notebook's thread has a loop of its own
+        return thread.submit(contextvars.copy_context().run, asyncio.run, playing).result()
+
+
+def _in_an_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

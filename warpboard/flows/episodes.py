@@ -1,0 +1,144 @@
+"""Fans a plan out: every episode that has not ended is played as a task."""
+
+import asyncio
+import logging
+import time
+from collections import Counter, deque
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from warpboard.agents.episode import is_final
+from warpboard.agents.loop import Suspended, play
+from warpboard.agents.setup import start_episode
+from warpboard.agents.spending import RunSpending
+from warpboard.config.sweep import Sweep
+from warpboard.flows.plan import Cell, Plan
+from warpboard.flows.progress import Progress, described, summary
+from warpboard.flows.readiness import Equipment
+from warpboard.flows.reserve import Reserve, ReservedLog
+from warpboard.flows.tasks import TaskedEvaluator, as_task
+from warpboard.warehouse.disk import CannotWrite
+from warpboard.warehouse.journal import Journal
+from warpboard.warehouse.records import EpisodeEnd, EpisodeLog, EpisodeStart, Run
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class FanOut:
+    journal: Journal
+    run: Run
+    sweep: Sweep
+    plan: Plan
+    equipment: Equipment
+    spending: RunSpending
+    reserve: Reserve
+    progress: Progress
+    _waiting: dict[str, deque[Cell]] = field(default_factory=dict)
+    _playing: Counter[str] = field(default_factory=Counter)
+
+    async def play_all(self) -> int:
+        """Returns how many episodes are left for a later sitting."""
+        await asyncio.to_thread(self._take_stock)
+        async with asyncio.TaskGroup() as seats:
+            for _ in range(min(self.sweep.concurrency, len(self.plan.cells))):
+                seats.create_task(self._seat())
+        if self.reserve.error:
+            raise self.reserve.error
+        left = len(self.plan.cells) - self.progress.done
+        if left and (limit := self.spending.exceeded()):
+            log.warning("Stopped: %s", limit)
+        return left
+
+    def _take_stock(self) -> None:
+        started = set(self.journal.episode_ids(self.run.name))
+        self.progress.done = 0
+        for cell in self.plan.cells:
+            episode_id = cell.episode_id(self.run)
+            events = self._log(cell).events() if episode_id in started else []
+            self.spending.recall(episode_id, events)
+            if any(isinstance(event, EpisodeEnd) and is_final(event) for event in events):
+                self.progress.done += 1
+            else:
+                self._waiting.setdefault(cell.model, deque()).append(cell)
+
+    async def _seat(self) -> None:
+        while cell := self._next_cell():
+            self._playing[cell.model] += 1
+            self.progress.in_flight += 1
+            await self._episode(cell)
+            self._playing[cell.model] -= 1
+            self.progress.in_flight -= 1
+
+    def _next_cell(self) -> Cell | None:
+        """The model with the fewest episodes in play goes next, so a slow one starves no other."""
+        models = [model for model, cells in self._waiting.items() if cells]
+        if not models or self.reserve.error or self.spending.exceeded():
+            return None
+        model = min(models, key=lambda it: (self._playing[it], -len(self._waiting[it])))
+        return self._waiting[model].popleft()
+
+    async def _episode(self, cell: Cell) -> None:
+        """Whatever goes wrong costs this episode alone, and it can be resumed."""
+        title = self.plan.title(cell)
+        try:
+            end = await as_task("episode", title, lambda: self._recorded(cell), _told)
+        except CannotWrite as error:
+            self.reserve.spend(error)
+        except Exception as error:
+            log.warning("%s: left unfinished. %s", title, _why(error))
+        else:
+            self.progress.done += is_final(end)
+            log.info("%s: %s", title, _told(end))
+
+    async def _recorded(self, cell: Cell) -> EpisodeEnd:
+        journal, began = self._log(cell), time.monotonic()
+        try:
+            return await play(
+                self._start(cell),
+                provider=self.equipment.providers[cell.model],
+                evaluator=TaskedEvaluator(self.equipment.evaluator, self.plan.title(cell)),
+                log=journal,
+                sweep=self.sweep,
+                spending=self.spending,
+            )
+        except Exception as error:
+            events = journal.events()
+            if events and not isinstance(events[-1], EpisodeEnd):
+                await journal.append(_unfinished(error, time.monotonic() - began))
+            raise
+
+    def _start(self, cell: Cell) -> EpisodeStart:
+        return start_episode(
+            episode_id=cell.episode_id(self.run),
+            run_name=self.run.name,
+            sweep=self.sweep,
+            model=next(model for model in self.sweep.models if model.label == cell.model),
+            problem=self.plan.problems[cell.problem],
+            tier=cell.tier,
+            sample=cell.sample,
+            machine=self.run.machine,
+        )
+
+    def _log(self, cell: Cell) -> EpisodeLog:
+        stored = self.journal.episode(self.run.name, cell.episode_id(self.run))
+        return ReservedLog(stored, self.reserve)
+
+
+def _unfinished(error: Exception, wall_s: float) -> EpisodeEnd:
+    return EpisodeEnd(
+        outcome="infra_error",
+        message=_why(error),
+        stop_reason="internal_error",
+        submission="none",
+        finished_at=datetime.now(UTC),
+        wall_s=wall_s,
+    )
+
+
+def _why(error: Exception) -> str:
+    return described(error).removeprefix(f"{Suspended.__name__}: ")
+
+
+def _told(end: EpisodeEnd) -> str:
+    return summary(end.verdict) if end.verdict else end.outcome

@@ -1,0 +1,54 @@
+"""What a run would play and cost, with no model called."""
+
+import asyncio
+from collections import Counter
+from pathlib import Path
+
+from warpboard.agents.estimate import Estimate, estimate
+from warpboard.config.sweep import Sweep
+from warpboard.flows.plan import chosen_problems, needs_more_gpus, only_new_cells, whole_plan
+from warpboard.flows.progress import problem_title
+from warpboard.flows.readiness import open_evaluator
+from warpboard.problems.records import Problem
+from warpboard.record import Record
+from warpboard.warehouse.journal import Journal
+
+
+class Forecast(Record):
+    episodes: int
+    problems: tuple[str, ...]
+    skipped: dict[str, str]
+    """Problems that would be left out. A real run also leaves out those that fail their audit."""
+    models: tuple[Estimate, ...]
+
+
+def forecast(sweep: Sweep, home: Path, *, only_new: bool) -> Forecast:
+    """It needs no key. Only `only_new` needs the judging machine, which is part of a cell."""
+    chosen = chosen_problems(sweep)
+    problems = [problem for problem in chosen if not needs_more_gpus(problem)]
+    estimates = estimate(sweep, problems)
+    if only_new:
+        new = asyncio.run(_new_episodes(sweep, problems, home))
+        estimates = [_share(whole, new[whole.model]) for whole in estimates]
+    return Forecast(
+        episodes=sum(it.episodes for it in estimates),
+        problems=tuple(map(problem_title, problems)),
+        skipped={problem_title(it): why for it in chosen if (why := needs_more_gpus(it))},
+        models=tuple(estimates),
+    )
+
+
+async def _new_episodes(sweep: Sweep, problems: list[Problem], home: Path) -> Counter[str]:
+    async with open_evaluator(sweep) as evaluator:
+        plan = whole_plan(sweep, problems, await evaluator.machine())
+    return Counter(cell.model for cell in only_new_cells(plan, Journal(home)).cells)
+
+
+def _share(whole: Estimate, episodes: int) -> Estimate:
+    return whole.model_copy(
+        update={
+            name: type(amount)(amount * episodes / max(whole.episodes, 1))
+            for name, amount in whole
+            if isinstance(amount, int | float)
+        }
+    )

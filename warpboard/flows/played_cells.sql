@@ -1,0 +1,4 @@
+-- A cell that the judge or the provider failed has no result yet.
+select distinct model, cell_hash, sample
+from episodes
+where outcome not in ('problem_error', 'infra_error')

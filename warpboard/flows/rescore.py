@@ -1,0 +1,98 @@
+"""Judges the kernels of a run again. No model is called, and the first verdicts stay."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from warpboard.evaluation.protocol import Evaluator
+from warpboard.evaluation.records import Verdict
+from warpboard.flows.progress import Progress, episode_title, summary
+from warpboard.flows.publish import loading, refresh_report
+from warpboard.flows.readiness import open_evaluator
+from warpboard.flows.release import code_version
+from warpboard.flows.run import changed_sweep
+from warpboard.flows.server import prefect_server
+from warpboard.flows.tasks import TaskedEvaluator, as_flow
+from warpboard.record import Record
+from warpboard.warehouse.journal import EpisodeFile, Journal
+from warpboard.warehouse.records import EpisodeEnd, EpisodeStart, Evaluation, Feedback, Rescore
+
+log = logging.getLogger(__name__)
+
+
+class Rescored(Record):
+    """The kernel that counts in one episode, as it was judged then and now."""
+
+    episode_id: str
+    title: str
+    """The model, problem, tier and sample."""
+    before: Verdict | None
+    after: Verdict
+
+
+async def rescore(name: str, home: Path, progress: Progress, **changes: object) -> list[Rescored]:
+    """`changes` replace keys of the run's sweep for this judging alone."""
+    journal = Journal(home)
+    sweep = changed_sweep(journal.read_run(name), **changes)
+    with journal.claim(name):
+        episodes = [journal.episode(name, it) for it in journal.episode_ids(name)]
+        async with open_evaluator(sweep) as evaluator:
+            with prefect_server(journal.home) as server:
+                progress.stage = "Starting Prefect"
+                await server.ready()
+                progress.stage, progress.planned = "Judging", len(episodes)
+                judging = _Judging(iter(episodes), evaluator, progress)
+
+                async def flow() -> list[Rescored]:
+                    async with loading(journal.home):
+                        seats = [judging.seat() for _ in range(sweep.concurrency)]
+                        results = [it for seat in await asyncio.gather(*seats) for it in seat]
+                    await refresh_report(journal.home)
+                    return sorted(results, key=lambda result: result.title)
+
+                return await as_flow(server, f"rescore {name}", flow, lambda _: None)
+
+
+@dataclass(frozen=True)
+class _Judging:
+    waiting: Iterator[EpisodeFile]
+    evaluator: Evaluator
+    progress: Progress
+
+    async def seat(self) -> list[Rescored]:
+        results = []
+        for episode in self.waiting:
+            self.progress.in_flight += 1
+            if result := await self._judged(episode):
+                results.append(result)
+            self.progress.in_flight -= 1
+            self.progress.done += 1
+        return results
+
+    async def _judged(self, episode: EpisodeFile) -> Rescored | None:
+        """None for an episode that has not ended with a kernel."""
+        events = episode.events()
+        end = next((it for it in reversed(events) if isinstance(it, EpisodeEnd)), None)
+        kernels = (kernel for it in events if isinstance(it, Feedback) for kernel in it.kernels)
+        kernel = next((it for it in kernels if end and it.kernel_id == end.kernel_id), None)
+        if not end or not kernel or not isinstance(start := events[0], EpisodeStart):
+            return None
+        title = episode_title(start.model, start.problem, start.tier, start.sample)
+        judge = TaskedEvaluator(self.evaluator, title)
+        verdict = await judge.judge(start.problem, kernel.code, "submit")
+        evaluation = Evaluation(
+            kernel_id=kernel.kernel_id,
+            turn=max(it.turn for it in events if isinstance(it, Feedback)),
+            purpose="submit",
+            variant=start.problem.variant,
+            verdict=verdict,
+        )
+        now = datetime.now(UTC)
+        await episode.append(
+            Rescore(rescored_at=now, code_version=code_version(), evaluation=evaluation)
+        )
+        log.info("%s: %s", title, summary(verdict))
+        return Rescored(episode_id=start.episode_id, title=title, before=end.verdict, after=verdict)

@@ -1,0 +1,189 @@
+"""Makes a piece of work a Prefect flow run or task run.
+
+Prefect is given names and one-line summaries. Arguments, results and exceptions pass it by, so it
+neither walks, stores nor logs them.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from prefect import flow, get_client, task
+from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
+from prefect.states import Completed, Failed, State
+
+from warpboard.evaluation.protocol import Evaluator
+from warpboard.evaluation.records import (
+    Audit,
+    Build,
+    Inspection,
+    Instrument,
+    Machine,
+    Purpose,
+    Verdict,
+)
+from warpboard.flows.progress import described, summary
+from warpboard.flows.server import Server
+from warpboard.problems.records import Problem
+
+T = TypeVar("T")
+FLOW_NAME = "warpboard"
+# The server writes task history once a second; this is how long it may show no progress.
+_HISTORY_PATIENCE_S = 5
+_HISTORY_POLL_S = 0.25
+_DRAIN_TIMEOUT_S = 60
+
+log = logging.getLogger(__name__)
+
+
+class _Work(Generic[T]):
+    """Keeps a coroutine's result or exception, and tells Prefect a state."""
+
+    def __init__(self, body: Callable[[], Awaitable[T]], state: Callable[[T], State[Any]]) -> None:
+        self._body, self._state = body, state
+        self.results: list[T] = []
+        self.error: Exception | None = None
+
+    async def do(self) -> State[Any]:
+        try:
+            self.results.append(await self._body())
+        except Exception as error:
+            self.error = error
+            return Failed(message=described(error))
+        return self._state(self.results[0])
+
+    def result(self, state: State[Any] | None) -> T:
+        if self.results:
+            return self.results[0]
+        raise self.error or RuntimeError(f"Prefect did not run the work: {state}")
+
+
+@dataclass
+class _Count:
+    tasks: int = 0
+
+
+_started: ContextVar[_Count] = ContextVar("started")
+
+
+async def _do(title: str, work: _Work[Any]) -> State[Any]:
+    return await work.do()
+
+
+_TASKS = {
+    kind: task(name=kind, task_run_name="{title}", cache_policy=NO_CACHE, persist_result=False)(_do)
+    for kind in ("episode", "build", "evaluation", "inspection")
+}
+
+
+async def as_task(
+    kind: str, title: str, body: Callable[[], Awaitable[T]], told: Callable[[T], str]
+) -> T:
+    work = _Work(body, lambda result: Completed(message=told(result)))
+    _started.get().tasks += 1
+    return work.result(await _TASKS[kind](title, work, return_state=True))
+
+
+async def as_flow(
+    server: Server, title: str, body: Callable[[], Awaitable[T]], fault: Callable[[T], str | None]
+) -> T:
+    """Run the body as a flow run of this name. It counts as failed if `fault` gives a reason."""
+    count = _Count()
+    _started.set(count)
+    if (context := FlowRunContext.get()) and context.flow_run and _is_ours(context):
+        await get_client().set_flow_run_name(context.flow_run.id, title)
+        return await body()
+
+    def final_state(result: T) -> State[Any]:
+        return Failed(message=reason) if (reason := fault(result)) else Completed()
+
+    work = _Work(body, final_state)
+
+    @flow(name=FLOW_NAME, flow_run_name=_literal(title), persist_result=False)
+    async def run() -> State[Any]:
+        return await work.do()
+
+    state = None
+    try:
+        state = await run(return_state=True)
+        if server.log:
+            await _keep_history(state, count.tasks)
+    except Exception as error:
+        if not (work.results or work.error):
+            raise
+        log.warning("Prefect did not record the end of the run: %s", described(error))
+    return work.result(state)
+
+
+def _is_ours(context: FlowRunContext) -> bool:
+    return context.flow is not None and context.flow.name == FLOW_NAME
+
+
+def _literal(title: str) -> str:
+    """Prefect takes a run's name for a format string."""
+    return title.replace("{", "{{").replace("}", "}}")
+
+
+async def _keep_history(state: State[Any], tasks: int) -> None:
+    """Task history reaches the server late, and our own server is about to stop."""
+    for worker in (EventsWorker, APILogWorker):
+        await asyncio.to_thread(worker.drain_all, timeout=_DRAIN_TIMEOUT_S, at_exit=False)
+    ended = {
+        "flow_runs": {"id": {"any_": [str(state.state_details.flow_run_id)]}},
+        "task_runs": {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}},
+    }
+    recorded, changed_at = 0, time.monotonic()
+    async with get_client() as client:
+        while recorded < tasks and time.monotonic() - changed_at < _HISTORY_PATIENCE_S:
+            await asyncio.sleep(_HISTORY_POLL_S)
+            now = (await client.request("POST", "/task_runs/count", json=ended)).json()
+            if now > recorded:
+                recorded, changed_at = now, time.monotonic()
+
+
+@dataclass(frozen=True)
+class TaskedEvaluator:
+    """An `Evaluator` whose builds, verdicts and inspections are tasks."""
+
+    inner: Evaluator
+    title: str
+    """Whose they are."""
+
+    async def machine(self) -> Machine:
+        return await self.inner.machine()
+
+    async def audit(self, problem: Problem) -> Audit:
+        return await self.inner.audit(problem)
+
+    async def build(self, code: str) -> Build:
+        return await as_task(
+            "build",
+            f"build: {self.title}",
+            lambda: self.inner.build(code),
+            lambda build: build.outcome or f"built, route {build.path}",
+        )
+
+    async def judge(self, problem: Problem, code: str, purpose: Purpose) -> Verdict:
+        return await as_task(
+            "evaluation",
+            f"{purpose}: {self.title}",
+            lambda: self.inner.judge(problem, code, purpose),
+            summary,
+        )
+
+    async def inspect(
+        self, instrument: Instrument, problem: Problem, code: str, options: Mapping[str, str]
+    ) -> Inspection:
+        return await as_task(
+            "inspection",
+            f"{instrument}: {self.title}",
+            lambda: self.inner.inspect(instrument, problem, code, options),
+            lambda inspection: "done" if inspection.ok else "could not run",
+        )
