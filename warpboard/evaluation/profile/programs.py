@@ -1,0 +1,111 @@
+"""NVIDIA's command-line tools: where they are, and how one is run in the sandbox."""
+
+import contextlib
+import importlib.util
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from warpboard.evaluation.build.toolchain import cuda_home
+from warpboard.evaluation.profile.subject import InstrumentError, Subject
+from warpboard.evaluation.sandbox.command import Finished, run_confined
+from warpboard.evaluation.sandbox.policy import Policy
+
+# Where NVIDIA's packages put Nsight Compute, one folder a version.
+_NSIGHT = Path("/opt/nvidia/nsight-compute")
+# A first call gets four times a call's limit; a tool needs time of its own beyond that.
+_CALLS_IN_LIMIT = 4
+_TOOL_S = 30
+# The SASS of a heavily unrolled library runs to tens of megabytes.
+_MAX_BYTES = 64 * 2**20
+
+
+def find(program: str) -> Path | None:
+    """Look on the PATH, in the toolkit, in Nsight Compute and among the tools of Triton."""
+    folders = [os.environ.get("PATH", os.defpath)]
+    if home := cuda_home():
+        folders.append(str(home / "bin"))
+    folders += map(str, sorted(_NSIGHT.glob("*"), reverse=True))
+    if (triton := importlib.util.find_spec("triton")) and triton.origin:
+        folders.append(str(Path(triton.origin).parent / "backends" / "nvidia" / "bin"))
+    found = shutil.which(program, path=os.pathsep.join(folders))
+    return Path(found).resolve() if found else None
+
+
+def require(program: str) -> Path:
+    if found := find(program):
+        return found
+    raise InstrumentError(f"`{program}` is not installed.")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """A scratch folder in which tools run, confined, on one subject."""
+
+    subject: Subject
+    folder: Path
+
+    @property
+    def timeout_s(self) -> float:
+        return self.subject.settings.run_timeout_s * _CALLS_IN_LIMIT + _TOOL_S
+
+    def run(
+        self, argv: Sequence[str | Path], *, gpu: bool = False, env: Mapping[str, str] = {}
+    ) -> Finished:
+        subject, program = self.subject, Path(argv[0])
+        variables = dict(env)
+        if gpu and subject.gpu:
+            variables["CUDA_VISIBLE_DEVICES"] = subject.gpu.uuid
+        if subject.kernel_cache:
+            variables["TRITON_CACHE_DIR"] = str(subject.kernel_cache)
+        policy = Policy(
+            scratch=self.folder,
+            readable=tuple(path for path in (_NSIGHT, *_installation(program)) if path.exists()),
+            writable=(subject.kernel_cache,) if subject.kernel_cache else (),
+            gpu=gpu,
+            counters=program.name == "ncu",
+            memory_bytes=int(subject.settings.memory_limit_gb * 2**30),
+        )
+        return run_confined(
+            argv, policy, timeout_s=self.timeout_s, env=variables, max_output_bytes=_MAX_BYTES
+        )
+
+    def output_of(
+        self, argv: Sequence[str | Path], *, gpu: bool = False, env: Mapping[str, str] = {}
+    ) -> str:
+        finished = self.run(argv, gpu=gpu, env=env)
+        if failure := self.failure(finished):
+            raise InstrumentError(f"`{Path(argv[0]).name}` {failure}")
+        return finished.output
+
+    def failure(self, finished: Finished) -> str | None:
+        """How a command went wrong, as the rest of a sentence about it."""
+        if finished.timed_out:
+            return f"was stopped after {self.timeout_s:.0f} s."
+        if finished.returncode == 0:
+            return None
+        last = finished.output[-2000:].replace(f"{self.folder}/", "").strip()
+        return f"failed with exit status {finished.returncode}:\n{last}"
+
+    def read(self, name: str) -> str:
+        """A file that was written in the sandbox. A link could lead to a secret, so is empty."""
+        path = self.folder / name
+        if path.is_symlink() or not path.is_file():
+            return ""
+        with path.open(errors="replace") as file:
+            return file.read(_MAX_BYTES)
+
+
+@contextlib.contextmanager
+def workspace(subject: Subject) -> Iterator[Workspace]:
+    with tempfile.TemporaryDirectory(prefix="warpboard-", ignore_cleanup_errors=True) as folder:
+        yield Workspace(subject, Path(folder).resolve())
+
+
+def _installation(program: Path) -> list[Path]:
+    """The two tools that are folders of libraries, wherever a user has unpacked them."""
+    whole = program.parent.name.startswith(("nsight-compute", "compute-sanitizer"))
+    return [program.parent] if whole or (program.parent / "sections").is_dir() else [program]
