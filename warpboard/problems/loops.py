@@ -35,7 +35,8 @@ def _loops(function: ast.FunctionDef) -> bool:
             return True
         if isinstance(node, ast.For | ast.comprehension):
             counts = "range" in _names(node.iter) or _attributes(node.iter) & {"unbind", "tolist"}
-            if _names(node.iter) & (data if counts else arguments):
+            walks = isinstance(node.iter, ast.Name | ast.Call) and _names(node.iter) & arguments
+            if walks or (counts and _names(node.iter) & data):
                 return True
     return False
 

@@ -43,4 +43,4 @@ def get_inputs():
 
 
 def get_cost(row_ptr, col_idx, weight, x):
-    return 2 * edges * features, col_idx.nbytes + weight.nbytes + 1.9 * x.nbytes
+    return 2 * edges * features, col_idx.nbytes + weight.nbytes + 2 * x.nbytes
