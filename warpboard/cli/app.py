@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from warpboard.cli import demo, run, serve
+from warpboard.cli import demo, results, run, serve, warehouse
 from warpboard.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -33,3 +33,9 @@ app.command()(run.run)
 app.command()(run.resume)
 app.command()(run.rescore)
 app.command()(serve.serve)
+app.command()(results.runs)
+app.command()(results.leaderboard)
+app.command()(results.compare)
+app.command()(results.sql)
+app.command()(results.export)
+app.add_typer(warehouse.app, name="warehouse")

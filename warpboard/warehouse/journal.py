@@ -51,6 +51,10 @@ class EpisodeFile:
         if isinstance(event, EpisodeEnd | Rescore):
             _mark_changed(self.path.parent)
 
+    def may_have_ended(self) -> bool:
+        """False for nearly every episode still in play, and far cheaper than `events`."""
+        return lines.END_MARK.search(self._content()) is not None
+
     def _content(self) -> bytes:
         try:
             return self.path.read_bytes()
@@ -130,16 +134,18 @@ class Journal:
 
     def episode_ids(self, run_name: str) -> list[str]:
         """The episodes that have started, finished or not."""
-        return sorted(self.episode_sizes(run_name))
+        return sorted(self.episode_stamps(run_name))
 
-    def episode_sizes(self, run_name: str) -> dict[str, int]:
-        """The length in bytes of each episode's file."""
+    def episode_stamps(self, run_name: str) -> dict[str, str]:
+        """For each episode, a value that changes whenever its file does."""
         folder = self.folder(run_name) / "episodes"
         if not folder.is_dir():
             return {}
         with os.scandir(folder) as entries:
             return {
-                entry.name.removesuffix(".jsonl"): entry.stat().st_size
+                entry.name.removesuffix(
+                    ".jsonl"
+                ): f"{entry.stat().st_size} {entry.stat().st_mtime_ns}"
                 for entry in entries
                 if entry.name.endswith(".jsonl") and not entry.name.startswith(".")
             }

@@ -1,6 +1,7 @@
 """How a record becomes one line of the journal, and back."""
 
 import json
+import re
 from datetime import datetime
 from pathlib import Path
 
@@ -20,6 +21,7 @@ _TYPES: dict[str, type[Record]] = {
     "rescore": Rescore,
 }
 _NAMES = {record: name for name, record in _TYPES.items()}
+END_MARK = re.compile(rb'"type": ?"end"')
 
 
 class NewerFormat(UsageError):

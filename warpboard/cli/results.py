@@ -1,0 +1,154 @@
+"""Commands that read results: `leaderboard`, `compare`, `sql`, `runs` and `export`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from warpboard.cli.options import DEFAULT_HOME, Home, Json
+from warpboard.errors import UsageError
+
+OneRun = Annotated[str | None, typer.Option("--run", help="Only this run. Default: all, pooled.")]
+
+_LEGEND = (
+    "score: 0 for a failure, 0.5 at the baseline's speed, towards 1 when faster.\n"
+    "fast_1: correct and faster than the baseline. speedup: geometric mean when correct."
+)
+
+
+def leaderboard(
+    run: OneRun = None,
+    rescored: Annotated[
+        bool, typer.Option("--rescored", help="Rank by the verdicts of `rescore`.")
+    ] = False,
+    home: Home = DEFAULT_HOME,
+    json: Json = False,
+) -> None:
+    """Rank the models, with intervals and rank ranges."""
+    from warpboard.warehouse.escaping import to_json
+    from warpboard.warehouse.leaderboard import leaderboard_rows
+
+    if json:
+        print(to_json(leaderboard_rows(home, run, rescored=rescored)))
+    else:
+        print_leaderboard(home, run, rescored=rescored)
+
+
+def print_leaderboard(home: Path, run_name: str | None = None, *, rescored: bool = False) -> None:
+    from warpboard.cli.grid import aligned
+    from warpboard.warehouse.leaderboard import HEADINGS, NOTHING_YET, boards, leaderboard_rows
+
+    rows = leaderboard_rows(home, run_name, rescored=rescored)
+    for board in boards(rows):
+        typer.secho(board.title, bold=True)
+        print(aligned(HEADINGS, board.cells, range(3, len(HEADINGS))), *board.notes, "", sep="\n")
+    print(_LEGEND if rows else "No episode has been rescored." if rescored else NOTHING_YET)
+
+
+def compare(
+    a: Annotated[str, typer.Argument(help="A model, or a tier.")],
+    b: Annotated[str, typer.Argument(help="Another of the same kind.")],
+    run: OneRun = None,
+    home: Home = DEFAULT_HOME,
+    json: Json = False,
+) -> None:
+    """Test whether A scores better than B on the problems that both played."""
+    from warpboard.warehouse.escaping import for_terminal, to_json
+    from warpboard.warehouse.leaderboard import comparison_rows
+
+    rows = comparison_rows(home, a, b, run)
+    print(to_json(rows) if json else for_terminal("\n\n".join(_account(row, a, b) for row in rows)))
+
+
+def _account(row: dict[str, Any], a: str, b: str) -> str:
+    title = f"{row['model']} on {row['board']}" if "tier" in row else row["board"]
+    finding = {
+        "better": f"{a} is better than {b}.",
+        "worse": f"{a} is worse than {b}.",
+        "no clear difference": f"No clear difference between {a} and {b}.",
+        "too little data": f"Too little data to compare {a} with {b}; play more problems.",
+    }[row["conclusion"]]
+    scores = f"Scores {row['score_a']:.3f} and {row['score_b']:.3f}"
+    lines = [title, finding, f"{scores}; shared problems: {row['problems']}."]
+    if row["p_value"] is not None:
+        lines.append(
+            f"Difference {row['difference']:+.3f} (95%: {row['difference_low']:+.3f} to "
+            f"{row['difference_high']:+.3f}), p = {row['p_value']:.2g}, "
+            f"{row['p_holm']:.2g} after Holm's correction."
+        )
+    return "\n  ".join(lines)
+
+
+def sql(
+    query: Annotated[str, typer.Argument(help="Such as 'from leaderboard'; - reads stdin.")],
+    home: Home = DEFAULT_HOME,
+    json: Json = False,
+    csv: Annotated[bool, typer.Option("--csv", help="Print CSV that is safe to open.")] = False,
+) -> None:
+    """Query the results with DuckDB's SQL. It is read-only, and answers during a run."""
+    from warpboard.cli.grid import answer_text
+    from warpboard.warehouse.asking import ask
+    from warpboard.warehouse.database import reading
+    from warpboard.warehouse.escaping import to_json
+    from warpboard.warehouse.export import csv_lines
+
+    if json and csv:
+        raise UsageError("--json and --csv exclude each other; choose one")
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape") if query == "-" else query
+    with reading(home) as connection:
+        answer = ask(connection, text)
+    if csv:
+        sys.stdout.writelines(csv_lines(*answer))
+    else:
+        print(to_json(answer.records()) if json else answer_text(*answer))
+
+
+def runs(home: Home = DEFAULT_HOME, json: Json = False) -> None:
+    """List the runs, each with its state."""
+    import shlex
+
+    from warpboard.cli.grid import aligned
+    from warpboard.warehouse.escaping import to_json
+    from warpboard.warehouse.leaderboard import dollars, run_rows
+
+    rows = run_rows(home)
+    if json or not rows:
+        print(to_json(rows) if json else f"There are no runs in {home}.")
+        return
+    cells = [
+        (
+            row["run_name"],
+            row["state"],
+            f"{row['finished_episodes']:,}/{row['planned_episodes']:,}",
+            f"{row['errors']:,}",
+            dollars(row["cost_usd"]),
+            f"{row['started_at']:%Y-%m-%d %H:%M}",
+        )
+        for row in rows
+    ]
+    print(
+        aligned(("run", "state", "episodes", "errors", "cost", "started (UTC)"), cells, (2, 3, 4))
+    )
+    if left := [row["run_name"] for row in rows if row["state"] == "interrupted"]:
+        print(f"\nTo finish one: warpboard resume {shlex.quote(left[-1])}")
+
+
+def export(
+    folder: Annotated[Path, typer.Argument(help="Where to write the files.")],
+    format: Annotated[
+        Literal["csv", "parquet", "jsonl"],
+        typer.Option(
+            case_sensitive=False, help="csv or parquet for tables, jsonl for transcripts."
+        ),
+    ] = "csv",
+    run: OneRun = None,
+    home: Home = DEFAULT_HOME,
+    json: Json = False,
+) -> None:
+    """Write the tables and the leaderboard, or the transcripts, to files."""
+    from warpboard.warehouse import export as files
+    from warpboard.warehouse.escaping import to_json
+
+    written = files.export(home, folder.expanduser(), format, run)
+    print(to_json(written) if json else "\n".join(map(str, written)))

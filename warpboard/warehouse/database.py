@@ -1,0 +1,173 @@
+"""The DuckDB file, shared by runs, readers and analysts so that none waits for another.
+
+DuckDB lets one writing process lock out all others, and any reader lock out writers. So a run
+loads when it can, and a reader who finds the file both held and behind reads a private copy.
+"""
+
+import logging
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+
+from warpboard.errors import UsageError
+from warpboard.warehouse import disk, loading, schema
+from warpboard.warehouse.asking import ask
+from warpboard.warehouse.journal import Journal
+from warpboard.warehouse.rows import Row
+
+log = logging.getLogger(__name__)
+
+FILENAME = "warpboard.duckdb"
+# A load during a run takes a fraction of this. After it, a copy is the quicker way to an answer.
+_READER_PATIENCE_S = 5.0
+# Views are stored as syntax trees, and this is the oldest release that knows all that ours use.
+_OLDEST_CLIENT = "v1.2.0"
+_NO_DOWNLOADS = {"autoinstall_known_extensions": False}
+
+Connection = duckdb.DuckDBPyConnection
+
+
+def load(home: Path | str) -> bool:
+    """Bring the file up to date. False if it is held or cannot be written: a later call will."""
+    return _try_load(Journal(home), patience_s=0)
+
+
+@contextmanager
+def reading(home: Path | str) -> Iterator[Connection]:
+    """A read-only connection that has every finished episode, whoever holds the file."""
+    journal = Journal(home)
+    require_results(journal)
+    with ExitStack() as stack:
+        connection = _open_if_current(journal)
+        if connection is None and _try_load(journal, _READER_PATIENCE_S):
+            connection = _open_to_read(journal.home / FILENAME)
+        if connection is None:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="warpboard-")))
+            connection = connect(_private_copy(journal, folder), read_only=True)
+        yield stack.enter_context(connection)
+
+
+def query(sql: str, home: Path | str = "results") -> list[Row]:
+    """The rows of one read-only query."""
+    with reading(home) as connection:
+        return ask(connection, sql).records()
+
+
+def fetch(connection: Connection, sql: str, parameters: Row | None = None) -> list[Row]:
+    """The rows of a query of ours."""
+    result = connection.execute(sql, parameters)
+    names = [column[0] for column in result.description]
+    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+
+def has_results(journal: Journal) -> bool:
+    return journal.root.is_dir() or (journal.home / FILENAME).is_file()
+
+
+def require_results(journal: Journal) -> None:
+    if not has_results(journal):
+        raise UsageError(
+            f"there are no results in {journal.home}; "
+            "run `warpboard demo` or `warpboard run`, or name another folder with --home"
+        )
+
+
+def connect(path: Path, *, read_only: bool = False) -> Connection:
+    if not read_only and not path.exists():
+        with disk.replacing(path) as draft:
+            duckdb.connect(draft, config={"storage_compatibility_version": _OLDEST_CLIENT}).close()
+    connection = duckdb.connect(path.absolute(), read_only=read_only, config={**_NO_DOWNLOADS})
+    connection.execute("SET enable_progress_bar = false")  # it would print to standard output
+    return connection
+
+
+@contextmanager
+def turn_to_write(journal: Journal, patience_s: float) -> Iterator[bool]:
+    """Our own writers take turns, so that a reader can tell them from an analyst and wait."""
+    disk.make_folder(journal.root)
+    with disk.locked(journal.root / ".load.lock", patience_s) as ours:
+        yield ours
+
+
+def update(path: Path, journal: Journal) -> None:
+    with connect(path) as connection:
+        if not schema.is_current(connection, journal.home / FILENAME):
+            schema.install(connection)
+        loading.catch_up(connection, journal)
+
+
+def is_held(error: Exception) -> bool:
+    """DuckDB has no exception for another process's lock, only these words."""
+    in_this_process = isinstance(error, duckdb.ConnectionException | duckdb.TransactionException)
+    return in_this_process or "Could not set lock" in str(error)
+
+
+def _try_load(journal: Journal, patience_s: float) -> bool:
+    path = journal.home / FILENAME
+    try:
+        with turn_to_write(journal, patience_s) as ours:
+            if ours:
+                update(path, journal)
+            return ours
+    except (duckdb.Error, OSError) as error:
+        if not is_held(error):
+            cause = str(error).partition("\n")[0]
+            log.warning(
+                "%s is behind the journal (%s); see `warpboard warehouse check`", path, cause
+            )
+        return False
+
+
+def _open_to_read(path: Path) -> Connection | None:
+    try:
+        return connect(path, read_only=True)
+    except duckdb.Error:
+        return None
+
+
+def _open_if_current(journal: Journal) -> Connection | None:
+    path = journal.home / FILENAME
+    if (connection := _open_to_read(path)) is None:
+        return None
+    with ExitStack() as stack, suppress(duckdb.Error):
+        stack.callback(connection.close)
+        if schema.is_current(connection, path) and not loading.stale_runs(connection, journal):
+            stack.pop_all()
+            return connection
+    return None
+
+
+def _private_copy(journal: Journal, folder: Path) -> Path:
+    """An up-to-date database: a copy of the file if that is sound, else one made afresh."""
+    copy, fresh = folder / FILENAME, folder / "fresh" / FILENAME
+    with suppress(duckdb.Error, OSError):
+        if _copy_at_rest(journal.home / FILENAME, folder):
+            update(copy, journal)
+            return copy
+    try:
+        update(fresh, journal)
+    except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
+        raise UsageError(
+            f"cannot make a readable copy of the results in {folder.parent}; "
+            "free some space there, or set TMPDIR"
+        ) from error
+    return fresh
+
+
+def _copy_at_rest(path: Path, folder: Path) -> bool:
+    """Copy the file and its write-ahead log. False if either changed meanwhile."""
+
+    def state() -> dict[Path, tuple[int, int]]:
+        files = [file for file in (path, path.with_name(f"{path.name}.wal")) if file.exists()]
+        return {file: (file.stat().st_mtime_ns, file.stat().st_size) for file in files}
+
+    before = state()
+    if path not in before:
+        return False
+    # In another process: closing the file here would drop a lock that this process has on it.
+    copied = subprocess.run(["cp", "--", *before, folder], capture_output=True, check=False)
+    return copied.returncode == 0 and state() == before

@@ -1,0 +1,89 @@
+"""Results as files for other tools: tables as CSV or Parquet, and transcripts as JSON lines."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Literal
+
+import duckdb
+
+from warpboard.errors import UsageError
+from warpboard.warehouse import disk
+from warpboard.warehouse.database import Connection, reading
+from warpboard.warehouse.escaping import for_spreadsheet, to_json
+from warpboard.warehouse.journal import Journal
+from warpboard.warehouse.leaderboard import require_run
+from warpboard.warehouse.tables import TABLES
+from warpboard.warehouse.transcripts import transcripts
+
+Format = Literal["csv", "parquet", "jsonl"]
+
+# Rows held in memory at a time. One can carry a whole kernel.
+_ROWS_AT_ONCE = 1000
+
+
+def export(home: Path, folder: Path, format: Format, run_name: str | None = None) -> list[Path]:
+    """Write the six tables and the leaderboard, or the transcripts. Returns the files."""
+    if format == "jsonl":
+        journal = Journal(home)
+        runs = [journal.read_run(run_name)] if run_name is not None else journal.runs()
+        if not runs:
+            raise UsageError(f"there is no journal in {home}; name another folder with --home")
+        lines = (f"{to_json(one)}\n" for run in runs for one in transcripts(journal, run))
+        return [_write_text(folder / "transcripts.jsonl", lines)]
+    write = _write_csv if format == "csv" else _write_parquet
+    with reading(home) as connection:
+        require_run(connection, run_name)
+        return [
+            write(folder / f"{name}.{format}", _relation(connection, name, run_name))
+            for name in ("leaderboard", *TABLES)
+        ]
+
+
+def csv_lines(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """A header and the rows. No cell is a formula to a spreadsheet, or a command to a terminal."""
+    for row in chain([columns], rows):
+        line = io.StringIO()
+        csv.writer(line, lineterminator="\n").writerow(map(_cell, row))
+        yield line.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return for_spreadsheet(value)
+    return to_json(value) if isinstance(value, list | tuple | dict | bool) else value
+
+
+def _relation(connection: Connection, name: str, run_name: str | None) -> duckdb.DuckDBPyRelation:
+    if run_name is None:
+        return connection.sql(f"FROM {name}")
+    chosen = duckdb.ConstantExpression(run_name)
+    if name == "leaderboard":
+        return connection.sql("FROM run_leaderboard(?)", params=[run_name])
+    return connection.table(name).filter(duckdb.ColumnExpression("run_name") == chosen)
+
+
+def _write_csv(path: Path, relation: duckdb.DuckDBPyRelation) -> Path:
+    rows = chain.from_iterable(iter(lambda: relation.fetchmany(_ROWS_AT_ONCE), []))
+    return _write_text(path, csv_lines(relation.columns, rows))
+
+
+def _write_parquet(path: Path, relation: duckdb.DuckDBPyRelation) -> Path:
+    with disk.writing(path), disk.replacing(path) as draft:
+        try:
+            relation.write_parquet(str(draft.absolute()), compression="zstd")
+        except duckdb.IOException as error:
+            raise OSError(str(error).rpartition(": ")[2]) from error
+    return path
+
+
+def _write_text(path: Path, lines: Iterable[str]) -> Path:
+    with (
+        disk.writing(path),
+        disk.replacing(path) as draft,
+        draft.open("w", encoding="utf-8", newline="") as file,
+    ):
+        file.writelines(lines)
+    return path

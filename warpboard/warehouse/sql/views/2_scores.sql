@@ -1,0 +1,92 @@
+-- From episodes to one row for each board, model and problem. A board is a set of conditions
+-- under which results can be ranked together.
+
+CREATE OR REPLACE MACRO internal.scoring(source) AS TABLE
+WITH _judged AS (
+    SELECT
+        * REPLACE (
+            -- A file without variants is ranked with the variant that is played by default.
+            coalesce(variant, if(backend = 'cpp', 'tiny', 'standard')) AS variant
+        ),
+        outcome NOT IN ('infra_error', 'problem_error') AS scored,
+        outcome = 'correct' AND holdouts_failed = 0 AS solved
+    FROM query_table(source)
+),
+_placed AS (
+    SELECT
+        *,
+        concat_ws(
+            ', ',
+            if(scripted, 'scripted', NULL), hardware, backend, "precision", if(tf32, 'tf32', NULL),
+            variant || ' shapes',
+            'unseen ' || nullif(array_to_string(holdout_variants, '+'), ''),
+            episode_limits
+        ) AS setting
+    FROM _judged
+)
+SELECT
+    run_name, episode_id, model, problem, sample, outcome, scored, solved,
+    CASE WHEN scored THEN kernel_score(if(solved, speedup, NULL)) END AS score,
+    if(solved, speedup, NULL) AS speedup,
+    if(solved, speed_of_light, NULL) AS speed_of_light,
+    scored AND coalesce(kernelbench_correct, outcome = 'correct') AS kernelbench_correct,
+    speedup_vs_reference, flags, input_tokens, output_tokens, cost_usd,
+    problem_version, level, family, cell_hash, started_at,
+    concat(setting, ', tier ', tier, ', ', max_turns, '-turn ', max_tool_calls, '-call budget')
+        AS board,
+    setting, hardware, backend, "precision", tf32, variant, tier, max_turns, max_tool_calls,
+    scripted
+FROM _placed;
+
+CREATE OR REPLACE VIEW scored_episodes AS FROM internal.scoring('episodes');
+
+-- Each model's results on the version of each problem that it played last.
+CREATE OR REPLACE MACRO internal.cells(source) AS TABLE
+WITH _versions AS (
+    SELECT
+        board, model, problem, problem_version,
+        any_value(level) AS level,
+        any_value(family) AS family,
+        count(score) AS samples,
+        count(*) FILTER (solved) AS solved,
+        avg(score) AS score,
+        avg(solved::INT) FILTER (scored) AS correct_rate,
+        avg(coalesce(speedup > 1, false)::INT) FILTER (scored) AS fast_1,
+        coalesce(list(score) FILTER (scored), []) AS scores,
+        coalesce(list(speedup) FILTER (speedup IS NOT NULL), []) AS speedups,
+        coalesce(list(speedup_vs_reference) FILTER (kernelbench_correct), []) AS kernelbench_speedups,
+        sum(speed_of_light) AS speed_of_light_sum,
+        count(*) FILTER (outcome = 'infra_error') AS infra_errors,
+        count(*) FILTER (outcome = 'problem_error') AS problem_errors,
+        count(*) FILTER (list_contains(flags, 'weak_baseline')) AS weak_baseline,
+        count(*) FILTER (solved AND len(flags) > 0) AS flagged,
+        sum(input_tokens) AS input_tokens,
+        sum(output_tokens) AS output_tokens,
+        sum(cost_usd) AS cost_usd,
+        count(*) = count(cost_usd) AS all_priced,
+        sum(cost_usd) FILTER (scored) AS scored_cost_usd,
+        count(cost_usd) FILTER (scored) AS priced,
+        min(cell_hash) <> max(cell_hash) AS mixed,
+        max(started_at) AS played_at,
+        any_value(setting) AS setting, any_value(hardware) AS hardware,
+        any_value(backend) AS backend, any_value("precision") AS "precision",
+        any_value(tf32) AS tf32, any_value(variant) AS variant, any_value(tier) AS tier,
+        any_value(max_turns) AS max_turns, any_value(max_tool_calls) AS max_tool_calls,
+        any_value(scripted) AS scripted
+    FROM query_table(source)
+    GROUP BY board, model, problem, problem_version
+)
+FROM _versions
+QUALIFY row_number() OVER (
+    PARTITION BY board, model, problem ORDER BY samples > 0 DESC, played_at DESC, problem_version
+) = 1;
+
+CREATE OR REPLACE MACRO internal.share_above(speedups, p, samples) AS
+len([_s FOR _s IN speedups IF _s > p]) / nullif(samples, 0);
+
+CREATE OR REPLACE VIEW problem_scores AS
+SELECT
+    model, problem, score, correct_rate, fast_1, list_max(speedups) AS best_speedup, samples,
+    solved, weak_baseline > 0 AS weak_baseline, level, family, problem_version, board
+FROM internal.cells('scored_episodes')
+ORDER BY board, model, problem;

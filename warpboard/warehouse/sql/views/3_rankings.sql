@@ -1,0 +1,169 @@
+-- Rankings. Two models are only ever compared on the problems, at the versions, that both played.
+
+CREATE OR REPLACE MACRO internal.model_tests(source) AS TABLE
+WITH _shared AS (
+    SELECT board AS family, x.model AS a, y.model AS b, x.score AS score_a, y.score AS score_b
+    FROM query_table(source) AS x
+    JOIN query_table(source) AS y USING (board, problem, problem_version)
+    WHERE x.model < y.model AND x.samples > 0 AND y.samples > 0
+)
+SELECT a AS model, b AS other, * EXCLUDE (family, a, b), family AS board
+FROM internal.both_ways('_shared');
+
+CREATE OR REPLACE MACRO comparisons_from(source) AS TABLE
+WITH _cells AS MATERIALIZED (
+    SELECT board, model, problem, problem_version, samples, score FROM internal.cells(source)
+)
+FROM internal.model_tests('_cells')
+ORDER BY board, model, other;
+
+CREATE OR REPLACE VIEW comparisons AS FROM comparisons_from('scored_episodes');
+
+CREATE OR REPLACE MACRO tier_comparisons_from(source) AS TABLE
+WITH _cells AS MATERIALIZED (
+    SELECT setting, model, problem, problem_version, score, {'tier': tier, 'board': board} AS side
+    FROM internal.cells(source)
+    WHERE samples > 0
+),
+_shared AS (
+    SELECT
+        setting AS family, struct_insert(x.side, model := model) AS a,
+        struct_insert(y.side, model := model) AS b, x.score AS score_a, y.score AS score_b
+    FROM _cells AS x JOIN _cells AS y USING (setting, model, problem, problem_version)
+    WHERE x.side.tier < y.side.tier
+)
+SELECT
+    a.model AS model, a.tier AS tier, b.tier AS other, * EXCLUDE (family, a, b),
+    a.board AS board, b.board AS other_board
+FROM internal.both_ways('_shared')
+ORDER BY family, model, tier, other, board, other_board;
+
+CREATE OR REPLACE VIEW tier_comparisons AS FROM tier_comparisons_from('scored_episodes');
+
+-- One row for each board and model, with everything but the statistics.
+CREATE OR REPLACE MACRO internal.totals(source) AS TABLE
+WITH _problems AS (
+    SELECT
+        board, problem,
+        arg_max(problem_version, (played_at, problem_version)) AS newest_version,
+        count(speed_of_light_sum) > 0 AS has_roofline,
+        max(weak_baseline) > 0 AS has_weak_baseline,
+        count(*) OVER (PARTITION BY board) AS board_problems
+    FROM query_table(source)
+    WHERE samples > 0
+    GROUP BY board, problem
+),
+-- The most samples a problem that every model of the board usually has.
+_draws AS (
+    SELECT board, min(usual) AS k
+    FROM (
+        SELECT board, quantile_disc(samples, 0.5) AS usual
+        FROM query_table(source) WHERE samples > 0 GROUP BY board, model
+    )
+    GROUP BY board
+)
+SELECT
+    board, model,
+    avg(score) AS score,
+    avg(correct_rate) AS correct_rate,
+    avg(fast_1) AS fast_1,
+    avg(internal.share_above(speedups, 1.5, samples)) AS fast_1_5,
+    avg(internal.share_above(speedups, 2, samples)) AS fast_2,
+    exp(sum(list_sum([ln(_s) FOR _s IN speedups])) / nullif(sum(len(speedups)), 0))
+        AS geomean_speedup,
+    list_median(flatten(list(speedups))) AS median_speedup,
+    avg(coalesce(speed_of_light_sum, 0) / nullif(samples, 0)) FILTER (has_roofline)
+        AS speed_of_light,
+    any_value(k) AS k,
+    avg(pass_at_k(samples, solved, k)) AS pass_at_k,
+    avg(best_of_k(scores, k)) AS best_of_k,
+    avg(len(kernelbench_speedups) / nullif(samples, 0)) AS kernelbench_fast_0,
+    avg(internal.share_above(kernelbench_speedups, 1, samples)) AS kernelbench_fast_1,
+    avg(internal.share_above(kernelbench_speedups, 2, samples)) AS kernelbench_fast_2,
+    count(score) AS problems,
+    count(score) FILTER (problem_version = newest_version) AS current_problems,
+    coalesce(current_problems / max(board_problems), 0) AS coverage,
+    sum(samples)::BIGINT AS episodes,
+    sum(solved)::BIGINT AS solved,
+    sum(infra_errors)::BIGINT AS infra_errors,
+    sum(problem_errors)::BIGINT AS problem_errors,
+    count(score) FILTER (has_weak_baseline) AS weak_baselines,
+    sum(flagged)::BIGINT AS flagged,
+    sum(input_tokens)::BIGINT AS input_tokens,
+    sum(output_tokens)::BIGINT AS output_tokens,
+    CASE WHEN bool_and(all_priced) THEN sum(cost_usd) END AS cost_usd,
+    sum(scored_cost_usd) / nullif(sum(priced), 0) AS cost_per_episode_usd,
+    cost_per_episode_usd * sum(samples) / nullif(sum(solved), 0) AS cost_per_solved_usd,
+    bool_or(mixed) AS mixed,
+    any_value(hardware) AS hardware, any_value(backend) AS backend,
+    any_value("precision") AS "precision", any_value(tf32) AS tf32, any_value(variant) AS variant,
+    any_value(tier) AS tier, any_value(max_turns) AS max_turns,
+    any_value(max_tool_calls) AS max_tool_calls, any_value(scripted) AS scripted
+FROM query_table(source)
+LEFT JOIN _problems USING (board, problem)
+LEFT JOIN _draws USING (board)
+GROUP BY board, model;
+
+CREATE OR REPLACE MACRO leaderboard_from(source) AS TABLE
+WITH _cells AS MATERIALIZED (FROM internal.cells(source)),
+_scored_cells AS (FROM _cells WHERE samples > 0),
+_totals AS MATERIALIZED (FROM internal.totals('_cells')),
+-- Any two models with over half of the problems have some in common.
+_ranked AS (SELECT board, model FROM _totals WHERE coverage > 0.5),
+_duels AS (
+    FROM internal.model_tests('_cells') AS tests
+    SEMI JOIN _ranked ON _ranked.board = tests.board AND _ranked.model = tests.other
+),
+_ranks AS (
+    SELECT
+        board, model,
+        rank() OVER (PARTITION BY board ORDER BY count(*) FILTER (difference < 0)) AS rank,
+        1 + count(*) FILTER (conclusion = 'worse') AS best_rank,
+        count(*) OVER (PARTITION BY board) - count(*) FILTER (conclusion = 'better') AS worst_rank
+    FROM _ranked LEFT JOIN _duels USING (board, model)
+    GROUP BY board, model
+)
+SELECT
+    rank, model, score,
+    -- The half results can pull both ends past an estimate of exactly 0 or 1.
+    if(enough, least(score_ends[1], score), NULL) AS score_low,
+    if(enough, greatest(score_ends[2], score), NULL) AS score_high,
+    correct_rate, fast_1, geomean_speedup, cost_usd, problems, episodes,
+    if(enough, least(best_rank, rank), NULL) AS rank_low,
+    if(enough, greatest(worst_rank, rank), NULL) AS rank_high,
+    tier, scripted,
+    nullif(concat_ws(
+        '; ',
+        CASE
+            WHEN problems = 0 THEN 'no episode could be scored'
+            WHEN NOT enough THEN format(
+                'too little data for intervals: they need {} problems', internal.enough_problems()
+            )
+        END,
+        CASE WHEN problems > 0 AND coverage < 1 THEN format(
+            '{} {}% of the problems', if(rank IS NULL, 'not ranked: has only', 'has'),
+            floor(100 * coverage)::INT
+        ) END,
+        if(problems > current_problems, 'played older versions of problems', NULL),
+        if(mixed, 'pools episodes whose settings or prompts differ', NULL),
+        if(weak_baselines > 0, format('problems with a weak_baseline: {}', weak_baselines), NULL)
+    ), '') AS note,
+    if(enough, least(correct_rate_ends[1], correct_rate), NULL) AS correct_rate_low,
+    if(enough, greatest(correct_rate_ends[2], correct_rate), NULL) AS correct_rate_high,
+    if(enough, least(fast_1_ends[1], fast_1), NULL) AS fast_1_low,
+    if(enough, greatest(fast_1_ends[2], fast_1), NULL) AS fast_1_high,
+    fast_1_5, fast_2, median_speedup, speed_of_light, k, pass_at_k, best_of_k,
+    kernelbench_fast_0, kernelbench_fast_1, kernelbench_fast_2,
+    coverage, solved, infra_errors, problem_errors, weak_baselines, flagged,
+    input_tokens, output_tokens, cost_per_episode_usd, cost_per_solved_usd,
+    hardware, backend, "precision", tf32, variant, max_turns, max_tool_calls, board
+FROM (SELECT *, problems >= internal.enough_problems() AS enough FROM _totals)
+LEFT JOIN _ranks USING (board, model)
+LEFT JOIN internal.intervals('_scored_cells') USING (board, model)
+ORDER BY scripted, board, rank NULLS LAST, score DESC NULLS LAST, model;
+
+CREATE OR REPLACE VIEW leaderboard AS FROM leaderboard_from('scored_episodes');
+
+CREATE OR REPLACE MACRO run_leaderboard(name) AS TABLE
+WITH _of_run AS (FROM scored_episodes WHERE run_name = name)
+FROM leaderboard_from('_of_run');
