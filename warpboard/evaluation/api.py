@@ -1,0 +1,76 @@
+"""Verdicts for a caller that is not asynchronous."""
+
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from warpboard.errors import UsageError
+from warpboard.evaluation.local import LocalEvaluator
+from warpboard.evaluation.records import Verdict
+from warpboard.evaluation.sandbox import probe
+from warpboard.evaluation.settings import Backend, JudgeSettings, Precision
+from warpboard.problems.records import Problem
+from warpboard.problems.select import find_problem
+
+
+def evaluate(
+    problem: str | Path,
+    kernel: str | Path,
+    *,
+    backend: Backend = "cuda",
+    precision: Precision = "fp32",
+    variant: str | None = None,
+    allow_weak_sandbox: bool = False,
+) -> Verdict:
+    """Check and time one kernel, given as a file or as its text, on a built-in id or a file."""
+    settings = settings_of(
+        backend=backend, precision=precision, allow_weak_sandbox=allow_weak_sandbox
+    )
+    is_text = isinstance(kernel, str) and "\n" in kernel
+    code = str(kernel) if is_text else read_kernel(Path(kernel))
+    return judge_all(problem_for(problem, variant, settings), [code], settings)[0]
+
+
+def settings_of(**given: object) -> JudgeSettings:
+    """Settings from a caller's arguments, where None means the default."""
+    try:
+        return JudgeSettings.model_validate({k: v for k, v in given.items() if v is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UsageError(f"{first['loc'][0]}: {first['msg']}, not {first['input']!r}.") from None
+
+
+def problem_for(name: str | Path, variant: str | None, settings: JudgeSettings) -> Problem:
+    default = "standard" if settings.on_gpu else "tiny"
+    return find_problem(str(name), variant, default_variant=default)
+
+
+def read_kernel(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Give a kernel file.") from None
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):  # as PowerShell writes files
+        return data.decode("utf-16", errors="replace")
+    return data.decode(errors="replace")
+
+
+def judge_all(problem: Problem, codes: Sequence[str], settings: JudgeSettings) -> list[Verdict]:
+    """Build all at once, and judge one at a time, paying the start-up once."""
+
+    async def judge() -> list[Verdict]:
+        async with LocalEvaluator(settings) as evaluator:
+            probe.require(settings.allow_weak_sandbox)
+            return await asyncio.gather(
+                *(evaluator.judge(problem, code, "benchmark", confirm=True) for code in codes)
+            )
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return asyncio.run(judge())
+    with ThreadPoolExecutor(1) as pool:  # a notebook already has a loop on this thread
+        return pool.submit(asyncio.run, judge()).result()

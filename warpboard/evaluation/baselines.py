@@ -1,0 +1,89 @@
+"""The times to beat: eager PyTorch, `torch.compile`, and the problem's vectorised version."""
+
+import hashlib
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from warpboard.evaluation.bench import Bench
+from warpboard.evaluation.failure import Failure
+from warpboard.evaluation.records import Baseline
+from warpboard.evaluation.timing import Timing, measure
+from warpboard.evaluation.trials import Trials
+from warpboard.problems.records import ProblemError
+
+_COMPILE_TIMEOUT_S = 300
+_FRESH_S = 1800  # after this, clocks and temperature may have drifted, so they are timed again
+_HOPELESS = 1.25  # a compiled form this much slower than the best is not compiled again
+
+
+@dataclass(frozen=True)
+class Baselines:
+    eager: Timing
+    name: Baseline
+    best: Timing
+    weak: bool
+    measured_at: float
+
+    @property
+    def fresh(self) -> bool:
+        return time.monotonic() - self.measured_at < _FRESH_S
+
+
+def time_baselines(bench: Bench, trials: Trials) -> Baselines:
+    """Each runs in a runner like a candidate, and counts only if it is correct."""
+    reference = trials.reference
+    try:
+        timings: dict[Baseline, Timing] = {"eager": _time(bench, trials, "eager")}
+    except Failure as failure:
+        text = f"{reference.problem.path}: the reference fails as its own candidate"
+        raise ProblemError(f"{text}. {failure.message}") from failure
+    loops = reference.loops_in_python(trials.plain())
+    if reference.loaded.vectorised_class and (timing := _try(bench, trials, "vectorised")):
+        timings["vectorised"] = timing
+    vectorised = "vectorised" in timings
+    weak = (loops or reference.loaded.weak_baseline) and not vectorised
+    # Compiling a Python loop unrolls it, which takes minutes and gives a baseline just as weak.
+    if bench.settings.compile_baseline and (vectorised or not loops):
+        compiled: Baseline = "vectorised_compiled" if vectorised else "compiled"
+        best_us = min(timing.summary.median_us for timing in timings.values())
+        if timing := _try_compiled(bench, trials, compiled, best_us):
+            timings[compiled] = timing
+    name = min(timings, key=lambda name: timings[name].summary.median_us)
+    return Baselines(timings["eager"], name, timings[name], weak, time.monotonic())
+
+
+def _try_compiled(bench: Bench, trials: Trials, name: Baseline, best_us: float) -> Timing | None:
+    lost = _loss_marker(bench, trials)
+    if lost.exists():
+        return None
+    timing = _try(bench, trials, name)
+    if timing and timing.summary.low_us > _HOPELESS * best_us:
+        lost.touch()
+    return timing
+
+
+def _try(bench: Bench, trials: Trials, name: Baseline) -> Timing | None:
+    try:
+        return _time(bench, trials, name)
+    except Failure:
+        return None
+
+
+def _time(bench: Bench, trials: Trials, name: Baseline) -> Timing:
+    cache, limit_s = None, bench.settings.run_timeout_s * 4
+    if name.endswith("compiled"):
+        cache, limit_s = bench.cache / "baselines" / "inductor", _COMPILE_TIMEOUT_S
+        cache.mkdir(parents=True, exist_ok=True)
+    with bench.session(trials.reference, limit_s, cache) as session:
+        session.construct(name)
+        return measure(session, trials, bench.gpu)
+
+
+def _loss_marker(bench: Bench, trials: Trials) -> Path:
+    problem, settings = trials.reference.problem, bench.settings
+    facts = problem.version, problem.variant, settings.precision, settings.tf32, bench.hardware
+    digest = hashlib.sha256(repr((*facts, torch.__version__)).encode()).hexdigest()
+    return bench.cache / "baselines" / f"{digest[:32]}.lost"

@@ -1,0 +1,131 @@
+"""The three ways in which a runner times a call: CUPTI, CUDA events, and the host's clock."""
+
+from collections import Counter
+from collections.abc import Callable
+from time import perf_counter_ns
+from typing import Any, Protocol
+
+import torch
+
+from warpboard.evaluation import driver
+from warpboard.evaluation.channel import Message
+from warpboard.evaluation.cupti import Activity, Tracer
+
+# A kernel that spins for about a millisecond goes first. The call's launches queue up behind it
+# and run back to back, so the host's launch delay, which exceeds many kernels, is not measured.
+_HOLD_CYCLES = 2_000_000
+_HOLD_KERNEL = "spin_kernel"
+_IDLE_SYNC_NS = 30_000  # synchronising an idle device takes a few microseconds
+
+
+class Clock(Protocol):
+    name: str
+
+    def run(self, call: Callable[[], Any]) -> Any:
+        """Make the call, and wait for all the work that it started."""
+
+    def read(self, copies: int) -> Message:
+        """The times of the last call, after which the runner made so many copies."""
+
+    def forget(self) -> None:
+        """Drop what the runner itself has done since."""
+
+
+def open_clock(device: torch.device) -> Clock:
+    if device.type == "cpu":
+        return HostClock()
+    try:
+        return CuptiClock()
+    except OSError:
+        return EventClock()
+
+
+class HostClock:
+    name = "host"
+
+    def run(self, call: Callable[[], Any]) -> Any:
+        start = perf_counter_ns()
+        result = call()
+        self._us = (perf_counter_ns() - start) / 1e3
+        return result
+
+    def read(self, copies: int) -> Message:
+        return {"time_us": self._us, "wall_us": self._us}
+
+    def forget(self) -> None:
+        pass
+
+
+class CuptiClock:
+    name = "cupti"
+
+    def __init__(self) -> None:
+        self._tracer = Tracer()
+        torch.cuda._sleep(1)
+        torch.cuda.synchronize()
+        if not self._tracer.drain():
+            raise OSError("CUPTI records nothing on this machine")
+
+    def run(self, call: Callable[[], Any]) -> Any:
+        torch.cuda._sleep(_HOLD_CYCLES)
+        start = perf_counter_ns()
+        result = call()
+        self._host_us = (perf_counter_ns() - start) / 1e3
+        torch.cuda.synchronize()
+        return result
+
+    def read(self, copies: int) -> Message:
+        driver.release_pinned_l2()
+        return summarise(self._tracer.drain(), copies, self._host_us)
+
+    def forget(self) -> None:
+        torch.cuda.synchronize()
+        self._tracer.drain()
+
+
+def summarise(activities: list[Activity], copies: int, host_us: float) -> Message:
+    """The span of everything but the runner's own hold and copies.
+
+    Work that a thread slips in before or after the call is in the list too, and widens the span.
+    """
+    work = activities[: len(activities) - copies]
+    hold = next((item for item in work if _HOLD_KERNEL in (item.kernel or "")), None)
+    work = [item for item in work if item is not hold]
+    kernels_us: Counter[str] = Counter()
+    for item in work:
+        kernels_us[item.kernel or ""] += item.end_ns - item.start_ns
+    span_us = (max(item.end_ns for item in work) - work[0].start_ns) / 1e3 if work else 0.0
+    return {
+        "time_us": span_us,
+        "wall_us": max(host_us, span_us),
+        "launches": sum(item.kernel is not None for item in work),
+        "kernels_us": {name: ns / 1e3 for name, ns in kernels_us.items()},
+    }
+
+
+class EventClock:
+    name = "events"
+
+    def run(self, call: Callable[[], Any]) -> Any:
+        self._start, self._end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        stream = torch.cuda.default_stream()
+        torch.cuda._sleep(_HOLD_CYCLES)
+        self._start.record(stream)
+        start = perf_counter_ns()
+        result = call()
+        self._host_us = (perf_counter_ns() - start) / 1e3
+        self._end.record(stream)
+        self._end.synchronize()
+        waiting = perf_counter_ns()
+        torch.cuda.synchronize()
+        if perf_counter_ns() - waiting > _IDLE_SYNC_NS:  # another stream was still at work
+            self._end.record(stream)
+        return result
+
+    def read(self, copies: int) -> Message:
+        driver.release_pinned_l2()
+        time_us = self._start.elapsed_time(self._end) * 1e3
+        return {"time_us": time_us, "wall_us": max(self._host_us, time_us)}
+
+    def forget(self) -> None:
+        torch.cuda.synchronize()

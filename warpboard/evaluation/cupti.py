@@ -1,0 +1,82 @@
+"""Every kernel, copy and fill that this process runs on the GPU, with the device's timestamps.
+
+torch's profiler reads the same records, but only per session. Reading them after each call is
+what lets a judge stop as soon as its interval is tight.
+"""
+
+import ctypes
+import struct
+from pathlib import Path
+from typing import NamedTuple
+
+# From cupti_activity.h. These offsets are the same in every record version since CUDA 9.
+_MEMCPY, _MEMSET, _KERNEL = 1, 2, 10
+_TIMES, _NAME_OFFSET = struct.Struct("=I12xQQ"), 104
+_BUFFER_BYTES = 2**18
+
+_Pointer = ctypes.c_void_p
+_Size = ctypes.c_size_t
+_Request = ctypes.CFUNCTYPE(
+    None, ctypes.POINTER(_Pointer), ctypes.POINTER(_Size), ctypes.POINTER(_Size)
+)
+_Complete = ctypes.CFUNCTYPE(None, _Pointer, ctypes.c_uint32, _Pointer, _Size, _Size)
+
+
+class Activity(NamedTuple):
+    start_ns: int
+    end_ns: int
+    kernel: str | None  # None for a copy or a fill
+
+
+class Tracer:
+    """Raises OSError where CUPTI is absent or another tool has it."""
+
+    def __init__(self) -> None:
+        self._library = ctypes.CDLL(_loaded_library())
+        self._buffers: dict[int, ctypes.Array[ctypes.c_uint64]] = {}
+        self._activities: list[Activity] = []
+        self._callbacks = _Request(self._lend), _Complete(self._read)
+        self._check(self._library.cuptiActivityRegisterCallbacks(*self._callbacks))
+        for kind in (_MEMCPY, _MEMSET, _KERNEL):
+            self._check(self._library.cuptiActivityEnable(kind))
+
+    def drain(self) -> list[Activity]:
+        """All that has finished since the last time, in order of starting."""
+        self._check(self._library.cuptiActivityFlushAll(0))
+        activities, self._activities = self._activities, []
+        return sorted(activities, key=lambda activity: activity.start_ns)
+
+    def _lend(
+        self,
+        address: "ctypes._Pointer[_Pointer]",
+        size: "ctypes._Pointer[_Size]",
+        most_records: "ctypes._Pointer[_Size]",
+    ) -> None:
+        buffer = (ctypes.c_uint64 * (_BUFFER_BYTES // 8))()
+        self._buffers[ctypes.addressof(buffer)] = buffer
+        address[0], size[0], most_records[0] = ctypes.addressof(buffer), _BUFFER_BYTES, 0
+
+    def _read(self, _context: int, _stream: int, address: int, _size: int, valid: int) -> None:
+        record = _Pointer()
+        arguments = _Pointer(address), _Size(valid), ctypes.byref(record)
+        while self._library.cuptiActivityGetNextRecord(*arguments) == 0 and record.value:
+            kind, start_ns, end_ns = _TIMES.unpack(ctypes.string_at(record.value, _TIMES.size))
+            if kind == _KERNEL:
+                name = ctypes.c_char_p.from_address(record.value + _NAME_OFFSET).value or b"?"
+                self._activities.append(Activity(start_ns, end_ns, name.decode(errors="replace")))
+            elif kind in (_MEMCPY, _MEMSET):
+                self._activities.append(Activity(start_ns, end_ns, None))
+        self._buffers.pop(address, None)
+
+    @staticmethod
+    def _check(status: int) -> None:
+        if status:
+            raise OSError(f"CUPTI failed with status {status}")
+
+
+def _loaded_library() -> str:
+    """The CUPTI that torch was linked with, which suits its driver."""
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        if "libcupti" in line:
+            return line.split(maxsplit=5)[5]
+    raise OSError("this build of torch has no CUPTI")

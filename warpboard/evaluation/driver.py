@@ -1,0 +1,65 @@
+"""The few CUDA driver calls that torch does not offer. Each process sees one GPU, number 0."""
+
+from typing import Any
+
+import torch
+
+
+def create_shared(size: int) -> int:
+    """Allocate device memory, and give a descriptor that keeps it alive."""
+    cu = _bindings()
+    properties = cu.CUmemAllocationProp()
+    properties.type = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    properties.requestedHandleTypes = _by_descriptor()
+    properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    properties.location.id = 0
+    handle = _call("cuMemCreate", size, properties, 0)
+    try:
+        return int(_call("cuMemExportToShareableHandle", handle, _by_descriptor(), 0))
+    finally:
+        _call("cuMemRelease", handle)
+
+
+def map_shared(fd: int, size: int) -> int:
+    """The device address of the memory behind a descriptor."""
+    cu = _bindings()
+    handle = _call("cuMemImportFromShareableHandle", fd, _by_descriptor())
+    address = _call("cuMemAddressReserve", size, 0, 0, 0)
+    _call("cuMemMap", address, size, 0, handle, 0)
+    _call("cuMemRelease", handle)
+    access = cu.CUmemAccessDesc()
+    access.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    access.location.id = 0
+    access.flags = cu.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+    _call("cuMemSetAccess", address, size, [access], 1)
+    return int(address)
+
+
+def unmap_shared(address: int, size: int) -> None:
+    torch.cuda.synchronize()
+    _call("cuMemUnmap", address, size)
+    _call("cuMemAddressFree", address, size)
+
+
+def release_pinned_l2() -> None:
+    """Make lines that a kernel marked as persisting ordinary again, where the card has them."""
+    _bindings().cuCtxResetPersistingL2Cache()
+
+
+def _bindings() -> Any:
+    from cuda.bindings import driver  # comes with CUDA builds of torch, and only with them
+
+    return driver
+
+
+def _by_descriptor() -> Any:
+    return _bindings().CUmemAllocationHandleType.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+
+
+def _call(name: str, *arguments: object) -> Any:
+    status, *results = getattr(_bindings(), name)(*arguments)
+    if status.name == "CUDA_ERROR_OUT_OF_MEMORY":
+        raise torch.OutOfMemoryError(f"{name}: out of device memory")
+    if status.name != "CUDA_SUCCESS":
+        raise RuntimeError(f"{name} failed with {status.name}")
+    return results[0] if results else None

@@ -1,0 +1,104 @@
+"""What is done at a station while its device is held. Calls block."""
+
+import contextlib
+import hashlib
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from warpboard.evaluation.build import toolchain
+from warpboard.evaluation.build.builder import Builder, Built
+from warpboard.evaluation.build.extension import Extension
+from warpboard.evaluation.hardware import Gpu
+from warpboard.evaluation.preparation import Prepared
+from warpboard.evaluation.profile import instruments
+from warpboard.evaluation.records import Audit, Finding, Purpose, Verdict
+from warpboard.evaluation.settings import JudgeSettings, cache_folder
+from warpboard.evaluation.station import Station
+from warpboard.problems.records import Problem, ProblemError
+from warpboard.version import __version__
+
+
+@dataclass(frozen=True)
+class Postponed:
+    """The candidate asked for this build while it ran. Its job starts again after it."""
+
+    extension: Extension
+
+
+class Jobs:
+    def __init__(self, settings: JudgeSettings, builder: Builder) -> None:
+        self._settings, self._builder = settings, builder
+
+    def judge(
+        self,
+        station: Station,
+        problem: Problem,
+        code: str,
+        purpose: Purpose,
+        prepared: Prepared,
+        may_postpone: bool,
+    ) -> Verdict | Postponed:
+        asked: list[Extension] = []
+
+        def resolve(extension: Extension) -> Built | None:
+            asked.append(extension)
+            known = next((built for one, built in prepared.built if one == extension), None)
+            if known or may_postpone:
+                return known
+            return self._builder.build(extension, confirm=True)
+
+        start = time.perf_counter()
+        with self.subject(station.gpu, problem, code, prepared) as subject:
+            cache = subject.kernel_cache and str(subject.kernel_cache)
+            request = {"do": "judge", "code": code, "purpose": purpose, "compile_cache": cache}
+            answer = station.ask(problem, request, resolve)
+            if "postponed" in answer:
+                return Postponed(asked[-1])
+            fields = answer["verdict"] | {"hardware": station.hardware}
+            if purpose == "submit" and fields["outcome"] == "correct":
+                fields |= instruments.counters(subject)
+        return Verdict.model_validate(fields | {"judge_s": time.perf_counter() - start})
+
+    @contextlib.contextmanager
+    def subject(
+        self, gpu: Gpu | None, problem: Problem, code: str, prepared: Prepared | None
+    ) -> Iterator[instruments.Subject]:
+        cache: contextlib.AbstractContextManager[Path | None] = contextlib.nullcontext()
+        if prepared and self._settings.backend == "triton":
+            cache = self._builder.kernel_cache(code)
+        with cache as folder:
+            built = prepared.built if prepared else ()
+            yield instruments.Subject(problem, code, self._settings, gpu, built, folder)
+
+    def audit(self, station: Station, problem: Problem) -> Audit:
+        """A sound problem is remembered. An unsound one may be mended by installing something."""
+        file = self._audit_file(station, problem)
+        with contextlib.suppress(OSError, ValidationError):
+            return Audit.model_validate_json(file.read_bytes())
+        try:
+            answer = station.ask(problem, {"do": "audit"}, lambda _: None)
+        except ProblemError as error:
+            return _audit_of(problem, Finding(kind="broken", message=str(error), fatal=True))
+        audit = Audit.model_validate(answer["audit"])
+        if audit.sound:
+            with contextlib.suppress(OSError):
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_text(audit.model_dump_json())
+        return audit
+
+    def unaudited(self, problem: Problem, reason: str) -> Audit:
+        return _audit_of(problem, Finding(kind="infra_error", message=reason, fatal=True))
+
+    def _audit_file(self, station: Station, problem: Problem) -> Path:
+        rules = self._settings.precision, self._settings.tf32, __version__
+        facts = problem.id, problem.version, problem.variant, station.hardware, toolchain.versions()
+        digest = hashlib.sha256(repr((facts, rules)).encode()).hexdigest()
+        return cache_folder() / "audits" / f"{digest[:32]}.json"
+
+
+def _audit_of(problem: Problem, finding: Finding) -> Audit:
+    return Audit(problem=problem.id, variant=problem.variant, findings=(finding,))

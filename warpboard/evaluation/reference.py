@@ -1,0 +1,232 @@
+"""The problem's own model, and the truth that it gives in float64."""
+
+import faulthandler
+import functools
+import math
+import secrets
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from warpboard.evaluation import trees
+from warpboard.evaluation.compare import same_bits
+from warpboard.evaluation.precision import DTYPES, declare_tf32
+from warpboard.evaluation.settings import JudgeSettings
+from warpboard.evaluation.tolerance import Expected, expect, grade_of
+from warpboard.evaluation.truth import Truth, float64_twin, truth_of
+from warpboard.problems.blame import blame
+from warpboard.problems.inputs import draw_inputs
+from warpboard.problems.load import load
+from warpboard.problems.records import Problem, ProblemError
+from warpboard.problems.weights import build_model, give_weights, randomise, weights_of
+
+_REFERENCE_ROOM = 4  # a trial runs the reference twice, once in float64
+_GRACE_S = 5
+_LOOP_OPERATORS = 1000  # a 150-layer network calls fewer; a Python loop over rows, far more
+
+
+class UnsoundTrial(Exception):
+    """On these inputs the reference itself is not finite, or is ill-conditioned."""
+
+
+class RandomReference(ProblemError):
+    """The reference gives two answers for one input, even in eval mode."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    variation: str
+    inputs: list[Any]
+    expected: list[Expected]
+    changes: list[Expected]
+    """The inputs that the reference changes in place, as they should be afterwards."""
+    returned: frozenset[str]
+    """Those of them that it also returns. A candidate may leave these alone."""
+    in_float64: bool
+
+    @functools.cached_property
+    def size_bytes(self) -> int:
+        answers = [t for e in (*self.expected, *self.changes) for t in (e.truth, e.reference)]
+        return sum(t.nbytes for t in (*trees.tensors_in(self.inputs).values(), *answers))
+
+
+class Reference:
+    """Loads a problem, with secret random weights. Its failures are `ProblemError`."""
+
+    def __init__(self, problem: Problem, settings: JudgeSettings, device: torch.device) -> None:
+        self.problem, self.settings, self.device = problem, settings, device
+        self.dtype = DTYPES[settings.precision]
+        self.init_seed = secrets.randbits(31)
+        self.stateful = False
+        self.call_s = 0.0
+        self._plain_oddities: set[str] | None = None
+        declare_tf32(settings.tf32)
+        with self._blaming():
+            self.loaded = load(problem)
+            self.model = build_model(
+                self.loaded.model_class,
+                self.loaded,
+                init_seed=self.init_seed,
+                device=device,
+                dtype=self.dtype,
+            )
+            randomise(self.model, secrets.randbits(31))
+            self.weights = {name: t.clone() for name, t in weights_of(self.model).items()}
+            self._twin = float64_twin(self.model)
+
+    def trial(self, shape_seed: int, value_seed: int, variation: str) -> Trial:
+        if variation != "plain" and self._plain_oddities is None:
+            self.trial(shape_seed, value_seed, "plain")
+        with self._blaming():
+            inputs = draw_inputs(
+                self.loaded,
+                shape_seed=shape_seed,
+                value_seed=value_seed,
+                variation=variation,
+                device=self.device,
+                dtype=self.dtype,
+            )
+            trial = self._answer(variation, inputs)
+        self._require_sound(trial)
+        return trial
+
+    def run(self, inputs: Sequence[Any]) -> list[Tensor]:
+        """The outputs at the task's precision. The reference may change the inputs."""
+        with self._blaming():
+            return list(self._call(self.model, inputs).values())
+
+    def loops_in_python(self, trial: Trial) -> bool:
+        inputs = trees.map_tensors(Tensor.clone, trial.inputs)
+        with _Counter() as counter:
+            self.run(inputs)
+        return counter.operators > _LOOP_OPERATORS
+
+    def _answer(self, variation: str, inputs: list[Any]) -> Trial:
+        before = trees.tensors_in(inputs)
+        truth = self._truth(inputs)
+        at_risk = {id(t) for name, t in before.items() if truth is None or name in truth.changes}
+        working = trees.map_tensors(lambda t: t.clone() if id(t) in at_risk else t, inputs)
+        outputs = self._deterministic_call(working, inputs)
+        after = trees.tensors_in(working)
+        changes = {n: t for n, t in after.items() if id(before[n]) in at_risk}
+        changes = {n: t for n, t in changes.items() if not same_bits(t, before[n])}
+        if truth and not truth.fits(outputs):
+            truth = None
+
+        def calibrate(name: str, given: Tensor) -> Expected:
+            grade = grade_of(self.dtype, given.dtype, self.settings.tf32)
+            terms = _longest_sum(list(before.values()), given)
+            wanted = (truth.outputs | truth.changes).get(name, given) if truth else given
+            swing = truth.swings.get(name, 0.0) if truth else 0.0
+            return expect(name, wanted, given, grade, terms, swing)
+
+        storages = {t.untyped_storage().data_ptr() for t in outputs.values()}
+        return Trial(
+            variation,
+            inputs,
+            expected=[calibrate(name, t.contiguous()) for name, t in outputs.items()],
+            changes=[calibrate(name, t) for name, t in changes.items()],
+            returned=frozenset(
+                name for name, t in changes.items() if t.untyped_storage().data_ptr() in storages
+            ),
+            in_float64=truth is not None,
+        )
+
+    def _truth(self, inputs: list[Any]) -> Truth | None:
+        if (twin := self._twin) is None:
+            return None
+        return truth_of(lambda wide: self._call(twin, wide), inputs, self.device)
+
+    def _deterministic_call(self, working: list[Any], inputs: list[Any]) -> dict[str, Tensor]:
+        state, start = self._generator_state(), time.monotonic()
+        outputs = self._call(self.model, working)
+        self.call_s = time.monotonic() - start
+        if self._generator_state() != state:
+            again = self._call(self.model, trees.map_tensors(Tensor.clone, inputs))
+            if not all(same_bits(outputs[name], again[name]) for name in outputs):
+                raise RandomReference(
+                    f"{self.problem.path}: the reference is random, even in eval mode: "
+                    "two calls on the same inputs differ"
+                )
+        return outputs
+
+    def _call(self, model: nn.Module, inputs: Sequence[Any]) -> dict[str, Tensor]:
+        if self.stateful:
+            give_weights(model, self.weights)
+        with torch.no_grad():
+            results = trees.outputs_in(model(*inputs), self.device)
+        if self._plain_oddities is None and model is self.model:
+            now = weights_of(model)
+            self.stateful |= not all(same_bits(now[name], t) for name, t in self.weights.items())
+        outputs = {name: value for name, value in results.items() if isinstance(value, Tensor)}
+        if not outputs or len(outputs) < len(results):
+            raise TypeError("forward must return tensors or numbers, alone or in containers")
+        if any(output.is_complex() for output in outputs.values()):
+            raise TypeError("complex outputs cannot be judged; return torch.view_as_real of them")
+        own = {t.untyped_storage().data_ptr() for t in weights_of(model).values()}
+        return {
+            name: t.to(self.device, copy=t.untyped_storage().data_ptr() in own)
+            for name, t in outputs.items()
+        }
+
+    def _require_sound(self, trial: Trial) -> None:
+        """The problem's own inputs are always used; a variation must behave as well as they do."""
+        oddities = {oddity for expected in trial.expected for oddity in _oddities(expected)}
+        if trial.variation == "plain":
+            self._plain_oddities = oddities | (self._plain_oddities or set())
+        elif new := oddities - (self._plain_oddities or set()):
+            raise UnsoundTrial(f"the reference's output is {' and '.join(sorted(new))}")
+
+    def _generator_state(self) -> bytes:
+        states = [torch.get_rng_state()]
+        if self.device.type == "cuda":
+            states.append(torch.cuda.get_rng_state())
+        return torch.cat(states).numpy().tobytes()
+
+    @contextmanager
+    def _blaming(self) -> Iterator[None]:
+        """A hang in native code ignores signals; then this process prints its stack and ends."""
+        limit_s = _REFERENCE_ROOM * self.settings.run_timeout_s
+        faulthandler.dump_traceback_later(limit_s + _GRACE_S, exit=True, file=2)
+        try:
+            with blame(self.problem, limit_s):
+                yield
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+
+
+class _Counter(TorchFunctionMode):
+    operators = 0
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        self.operators += 1
+        return func(*args, **(kwargs or {}))
+
+
+def _oddities(expected: Expected) -> Iterator[str]:
+    if expected.ill_conditioned:
+        yield "ill-conditioned"
+    if expected.reference.is_floating_point() and expected.reference.numel():
+        extremes = torch.stack(torch.aminmax(expected.reference)).tolist()
+        if any(map(math.isnan, extremes)):
+            yield "NaN"
+        elif any(map(math.isinf, extremes)):
+            yield "infinite"
+
+
+def _longest_sum(inputs: list[Tensor], output: Tensor) -> int:
+    floats = [tensor for tensor in inputs if tensor.is_floating_point()]
+    shrinkage = [tensor.numel() // max(output.numel(), 1) for tensor in floats]
+    # A long dimension that the output keeps is mostly elementwise, and at worst a running sum.
+    lengths = [
+        min(size, 2**16) if size in output.shape else size for t in floats for size in t.shape
+    ]
+    return max([1, *shrinkage, *lengths])

@@ -1,0 +1,83 @@
+"""Nested inputs and outputs, as flat lists of tensors."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def leaves(value: object, name: str) -> Iterator[tuple[str, object]]:
+    """Everything in nested tuples, lists and dicts, each with the name that a message gives it."""
+    if isinstance(value, Mapping):
+        for key in sorted(value, key=str):
+            yield from leaves(value[key], f"{name}[{key!r}]")
+    elif isinstance(value, tuple | list):
+        for index, item in enumerate(value):
+            yield from leaves(item, f"{name}[{index}]")
+    elif value is not None:
+        yield name, value
+
+
+def tensors_in(value: object, name: str = "input") -> dict[str, Tensor]:
+    return {path: leaf for path, leaf in leaves(value, name) if isinstance(leaf, Tensor)}
+
+
+def outputs_in(value: object, device: torch.device) -> dict[str, object]:
+    """The leaves of a result, with plain numbers and sparse tensors as dense tensors."""
+    return {name: _densify(leaf, device) for name, leaf in leaves(value, "output")}
+
+
+def map_tensors(change: Callable[[Tensor], object], value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return change(value)
+    if isinstance(value, Mapping):
+        return {key: map_tensors(change, item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        items = [map_tensors(change, item) for item in value]
+        return tuple(items) if isinstance(value, tuple) else items
+    return value
+
+
+def encode(value: object, slots: Mapping[int, object]) -> object:
+    """Arguments as JSON, with each tensor replaced by its slot. `slots` is keyed by `id`."""
+    match value:
+        case Tensor():
+            return {"tensor": slots[id(value)]}
+        case tuple():
+            return {"tuple": [encode(item, slots) for item in value]}
+        case list():
+            return [encode(item, slots) for item in value]
+        case Mapping():
+            return {"dict": [[key, encode(item, slots)] for key, item in value.items()]}
+        case torch.dtype():
+            return {"dtype": str(value).removeprefix("torch.")}
+        case np.generic():
+            return value.item()
+        case None | bool() | int() | float() | str():
+            return value
+    raise TypeError(f"a value of type {type(value).__name__} cannot be handed to a candidate")
+
+
+def decode(value: Any, view: Callable[[Any], Tensor]) -> Any:
+    match value:
+        case {"tensor": slot}:
+            return view(slot)
+        case {"tuple": items}:
+            return tuple(decode(item, view) for item in items)
+        case list():
+            return [decode(item, view) for item in value]
+        case {"dict": pairs}:
+            return {key: decode(item, view) for key, item in pairs}
+        case {"dtype": name}:
+            return getattr(torch, name)
+    return value
+
+
+def _densify(leaf: object, device: torch.device) -> object:
+    if type(leaf) in (bool, int, float):
+        return torch.tensor(leaf, dtype=torch.float64 if type(leaf) is float else None).to(device)
+    if type(leaf) is Tensor and leaf.layout != torch.strided:
+        return leaf.to_dense()
+    return leaf

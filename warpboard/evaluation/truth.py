@@ -1,0 +1,112 @@
+"""The reference's answer in float64."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+import torch
+from torch import Tensor, nn
+
+from warpboard.evaluation import trees
+from warpboard.evaluation.precision import float64_throughout
+from warpboard.evaluation.tolerance import chunks
+
+_FEW = 16  # fewer numbers than this do not show their own typical size
+_NUDGE, _NUDGES = 1e-8, 3
+
+
+@dataclass(frozen=True)
+class Truth:
+    outputs: dict[str, Tensor]
+    changes: dict[str, Tensor]
+    """The inputs that the reference changed in place."""
+    swings: dict[str, float]
+    """For outputs of few numbers: how far they move, per relative change of the inputs."""
+
+    def fits(self, outputs: dict[str, Tensor]) -> bool:
+        """False where shapes depend on values, and float64 tipped one the other way."""
+        return _shapes(self.outputs) == _shapes(outputs)
+
+
+def float64_twin(model: nn.Module) -> nn.Module | None:
+    """A copy of a model with its weights widened, or None if it cannot be copied."""
+    try:
+        twin = copy.deepcopy(model).double()
+    except (RuntimeError, TypeError):
+        return None
+    for module in twin.modules():
+        for name, value in vars(module).items():
+            if isinstance(value, Tensor) and value.is_floating_point():
+                vars(module)[name] = value.double()
+    return twin
+
+
+def truth_of(
+    call: Callable[[list[Any]], dict[str, Tensor]], inputs: list[Any], device: torch.device
+) -> Truth | None:
+    """None where float64 does not fit in memory, or the reference has no float64 form."""
+    before = trees.tensors_in(inputs)
+    if 2 * 8 * sum(tensor.numel() for tensor in before.values()) > _free_bytes(device):
+        return None
+    try:
+        with float64_throughout():
+            wide = trees.map_tensors(_widen, inputs)
+            outputs = call(wide)
+        changes = {
+            name: _narrow(tensor)
+            for name, tensor in trees.tensors_in(wide).items()
+            if not _equal(tensor, before[name])
+        }
+        del wide
+        few = {name: t for name, t in outputs.items() if t.is_floating_point()}
+        swings = _swings(call, inputs, {n: t for n, t in few.items() if 0 < t.numel() < _FEW})
+        return Truth({name: _narrow(t) for name, t in outputs.items()}, changes, swings)
+    except Exception:  # if the reference is broken, its run at the task's precision will say so
+        return None
+
+
+def _swings(
+    call: Callable[[list[Any]], dict[str, Tensor]], inputs: list[Any], outputs: dict[str, Tensor]
+) -> dict[str, float]:
+    """A sum that cancels by chance is small, but its rounding error is as large as ever."""
+    moves: dict[str, list[Tensor]] = {name: [] for name in outputs}
+    for _ in range(_NUDGES if outputs else 0):
+        with float64_throughout():
+            nudged = call(trees.map_tensors(_nudge, inputs))
+        for name, output in outputs.items():
+            moves[name].append((nudged[name] - output).nan_to_num(0, 0, 0) / _NUDGE)
+    swings = {name: float(torch.stack(m).square().mean().sqrt()) for name, m in moves.items()}
+    # A jump, as from a flipped comparison, says nothing about rounding.
+    return {name: s for name, s in swings.items() if s < 1e4 * float(outputs[name].abs().max())}
+
+
+def _nudge(tensor: Tensor) -> Tensor:
+    if not tensor.is_floating_point():
+        return tensor.clone()
+    return torch.empty_like(tensor, dtype=torch.float64).normal_(1, _NUDGE).mul_(tensor)
+
+
+def _widen(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.float64 if tensor.is_floating_point() else tensor.dtype, copy=True)
+
+
+def _narrow(tensor: Tensor) -> Tensor:
+    """Rounding the finished answer to fp32 is far below every tolerance, and halves its size."""
+    return (tensor.float() if tensor.is_floating_point() else tensor).contiguous()
+
+
+def _equal(wide: Tensor, original: Tensor) -> bool:
+    return wide.shape == original.shape and all(torch.equal(*p) for p in chunks(wide, original))
+
+
+def _shapes(tensors: dict[str, Tensor]) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in tensors.items()}
+
+
+def _free_bytes(device: torch.device) -> int:
+    if device.type == "cpu":
+        return int(psutil.virtual_memory().available)
+    cached = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+    return torch.cuda.mem_get_info()[0] + cached
