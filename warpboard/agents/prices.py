@@ -1,0 +1,59 @@
+"""What a model costs and how much it can read: from its settings, else from genai-prices."""
+
+import os
+
+import genai_prices
+from genai_prices.types import PriceCalculation
+
+from warpboard.config.model import ModelSettings, Price
+from warpboard.warehouse.records import Usage
+
+
+def cost_usd(model: ModelSettings, usage: Usage, service_tier: str | None = None) -> float | None:
+    """None if the price or the tokens are unknown. `service_tier` is the one that served it."""
+    if usage.input_tokens is None or usage.output_tokens is None:
+        return None
+    if model.price:
+        return _at(model.price, usage)
+    listed = _listed(model, usage, service_tier or model.service_tier)
+    return float(listed.total_price) if listed else None
+
+
+def context_tokens(model: ModelSettings) -> int | None:
+    if model.context_tokens:
+        return model.context_tokens
+    listed = _listed(model, Usage(input_tokens=0, output_tokens=0), None)
+    return listed.model.context_window if listed else None
+
+
+def _at(price: Price, usage: Usage) -> float:
+    cached, written = usage.cached_tokens or 0, usage.cache_write_tokens or 0
+    parts = (
+        ((usage.input_tokens or 0) - cached - written, price.input_usd_per_mtok),
+        (cached, price.cached_usd_per_mtok),
+        (written, price.cache_write_usd_per_mtok),
+        (usage.output_tokens or 0, price.output_usd_per_mtok),
+    )
+    return sum(n * (price.input_usd_per_mtok if rate is None else rate) for n, rate in parts) / 1e6
+
+
+def _listed(model: ModelSettings, usage: Usage, tier: str | None) -> PriceCalculation | None:
+    tokens = genai_prices.Usage(
+        input_tokens=usage.input_tokens,
+        cache_read_tokens=usage.cached_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+        output_tokens=usage.output_tokens,
+    )
+    context = {"service_tier": tier} if tier else None
+    try:
+        if model.provider != "chat":
+            return genai_prices.calc_price(
+                tokens, model.name, provider_id=model.provider, price_context=context
+            )
+        # Many sell the same open model, and one's own server has no price: the address decides.
+        address = model.base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com"
+        return genai_prices.calc_price(
+            tokens, model.name, provider_api_url=address, price_context=context
+        )
+    except LookupError:
+        return None

@@ -1,0 +1,143 @@
+"""`scripted/`: plays turns from a file. The turn's number picks the reply, so it keeps no state."""
+
+import asyncio
+import json
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from pydantic import Field, JsonValue, NonNegativeFloat, ValidationError
+
+from warpboard.agents import prices
+from warpboard.agents.providers.protocol import Conversation, ProviderError
+from warpboard.agents.text import printable
+from warpboard.config.document import read_document
+from warpboard.config.fields import OneOrMore
+from warpboard.config.model import ModelSettings
+from warpboard.errors import UsageError
+from warpboard.evaluation.settings import Backend
+from warpboard.record import Record
+from warpboard.warehouse.records import Call, EpisodeStart, Reply, Tier, Usage
+
+_PLAYERS = Path(__file__).parent.with_name("players")
+
+
+class _Call(Record):
+    tool: str
+    kernel: str | None = None
+    arguments: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class _Turn(Record):
+    reasoning: str = ""
+    text: str = ""
+    calls: OneOrMore[_Call] = ()
+    delay_s: NonNegativeFloat = 0
+    usage: Usage = Usage()
+
+
+class _Entry(Record):
+    problem: OneOrMore[str] = ("*",)
+    backend: OneOrMore[Backend] = ()
+    tier: OneOrMore[Tier] = ()
+    sample: OneOrMore[int] = ()
+    turns: tuple[_Turn, ...]
+
+    def matches(self, start: EpisodeStart) -> bool:
+        names = (start.problem.id, _last_part(start))
+        wanted = (
+            (self.backend, start.backend),
+            (self.tier, start.tier),
+            (self.sample, start.sample),
+        )
+        named = any(fnmatchcase(name, pattern) for name in names for pattern in self.problem)
+        return named and all(not choices or value in choices for choices, value in wanted)
+
+
+class _Script(Record):
+    episodes: tuple[_Entry, ...] = ()
+    turns: tuple[_Turn, ...] = ()
+
+
+class Scripted:
+    input_tokens: int | None = None
+
+    def __init__(self, model: ModelSettings, path: Path) -> None:
+        self._model = model
+        self._path = path
+        self._script = _read(path)
+
+    async def preflight(self) -> None:
+        """Looks for the kernel files whose names do not depend on the episode."""
+        scripts = [self._script.turns, *(entry.turns for entry in self._script.episodes)]
+        for call in (call for turns in scripts for turn in turns for call in turn.calls):
+            if call.kernel and "{" not in call.kernel and not self._beside(call.kernel).is_file():
+                raise UsageError(
+                    f"{self._path} names the kernel {call.kernel}, which is not there. "
+                    "Give its path from the script's folder."
+                )
+
+    async def reply(self, conversation: Conversation) -> Reply:
+        start, number = conversation.start, len(conversation.turns) + 1
+        matching = (entry.turns for entry in self._script.episodes if entry.matches(start))
+        turns = next(matching, self._script.turns)
+        turn = turns[number - 1] if number <= len(turns) else _Turn()
+        await asyncio.sleep(turn.delay_s)
+        cost = prices.cost_usd(self._model, turn.usage)
+        return Reply(
+            turn=number,
+            reasoning=printable(turn.reasoning),
+            text=printable(turn.text),
+            calls=tuple(
+                Call(id=f"call_{number}_{index}", name=call.tool, arguments=self._sent(call, start))
+                for index, call in enumerate(turn.calls, 1)
+            ),
+            usage=turn.usage if cost is None else turn.usage.model_copy(update={"cost_usd": cost}),
+            model_s=turn.delay_s,
+        )
+
+    async def aclose(self) -> None:
+        """There is no connection to close."""
+
+    def _sent(self, call: _Call, start: EpisodeStart) -> str:
+        if call.kernel is None:
+            return json.dumps(call.arguments)
+        name = call.kernel.replace("{backend}", start.backend)
+        file = self._beside(name.replace("{problem}", _last_part(start)))
+        try:
+            code = file.read_text(encoding="utf-8", errors="replace")
+        except OSError as error:
+            raise ProviderError(f"The script's kernel {file}: {error.strerror}.") from None
+        return json.dumps({**call.arguments, "kernel_code": code})
+
+    def _beside(self, name: str) -> Path:
+        return self._path.parent / name
+
+
+def connect(model: ModelSettings) -> Scripted:
+    places = [model.script] if model.script else [Path(model.name), _PLAYERS / f"{model.name}.yaml"]
+    for place in places:
+        if place.is_file():
+            return Scripted(model, place.resolve())
+    players = ", ".join(f"scripted/{file.stem}" for file in sorted(_PLAYERS.glob("*.yaml")))
+    raise UsageError(
+        f"There is no script {places[0]} for the model {model.label}. "
+        f"Give the path of a YAML file of turns, or one of: {players}."
+    )
+
+
+def _read(path: Path) -> _Script:
+    document = read_document(path)
+    try:
+        return _Script.model_validate(document.fields)
+    except ValidationError as error:
+        # A misspelt key also makes the right one missing; the misspelling is the cause.
+        first = min(error.errors(), key=lambda found: found["type"] == "missing")
+        key = next(step for step in reversed(first["loc"]) if isinstance(step, str))
+        raise UsageError(
+            f"{document.where(first['loc'])}: `{key}`: {first['msg']}. "
+            "The format of a script is in docs/models.md."
+        ) from None
+
+
+def _last_part(start: EpisodeStart) -> str:
+    return start.problem.id.rpartition("/")[2]

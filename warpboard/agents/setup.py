@@ -1,0 +1,81 @@
+"""Sets an episode up: its tools, its prompts, and the hashes that say what it compares with."""
+
+import hashlib
+import json
+from datetime import UTC, datetime
+
+from warpboard.agents import templates, tools
+from warpboard.config.model import ModelSettings
+from warpboard.config.sweep import Sweep
+from warpboard.evaluation.records import Machine
+from warpboard.problems.records import Problem
+from warpboard.warehouse.records import EpisodeStart, Tier
+
+# Settings that change what a model answers or how it is judged, unlike keys, prices and retries.
+_MODEL_FIELDS = {
+    "model",
+    "reasoning_effort",
+    "max_output_tokens",
+    "temperature",
+    "extra_body",
+    "context_tokens",
+    "script",
+}
+_SWEEP_FIELDS = {"backend", "precision", "max_turns", "max_tool_calls", "episode_limits"}
+_JUDGE_FIELDS = {"tf32", "compile_baseline", "require_own_kernel", "run_timeout_s"}
+
+
+def start_episode(
+    *,
+    episode_id: str,
+    run_name: str,
+    sweep: Sweep,
+    model: ModelSettings,
+    problem: Problem,
+    tier: Tier,
+    sample: int,
+    machine: Machine,
+) -> EpisodeStart:
+    offered = tools.offered(tier, machine.instruments)
+    system_prompt, prompt = prompts(sweep, problem, tier, machine.specs)
+    cell = [
+        model.model_dump(mode="json", include=_MODEL_FIELDS, exclude_none=True),
+        sweep.model_dump(mode="json", include=_SWEEP_FIELDS),
+        sweep.judge.model_dump(mode="json", include=_JUDGE_FIELDS),
+        [problem.id, problem.variant, problem.version, tier, offered],
+        [machine.hardware, templates.version()],
+    ]
+    return EpisodeStart(
+        episode_id=episode_id,
+        run_name=run_name,
+        model=model.label,
+        scripted=model.provider == "scripted",
+        problem=problem,
+        tier=tier,
+        sample=sample,
+        backend=sweep.backend,
+        precision=sweep.precision,
+        tf32=sweep.judge.tf32,
+        hardware=machine.hardware,
+        max_turns=turn_budget(sweep, tier),
+        max_tool_calls=sweep.max_tool_calls,
+        tools=offered,
+        system_prompt=system_prompt,
+        prompt=prompt,
+        prompt_hash=templates.version(),
+        cell_hash=hashlib.sha256(json.dumps(cell, sort_keys=True).encode()).hexdigest()[:16],
+        started_at=datetime.now(UTC),
+    )
+
+
+def prompts(sweep: Sweep, problem: Problem, tier: Tier, specs: str) -> tuple[str, str]:
+    """The system prompt and the first message. Neither depends on the model."""
+    turns = turn_budget(sweep, tier)
+    return (
+        templates.render("system.md", judge=sweep.judge_settings(), tier=tier, specs=specs),
+        templates.render("task.md", problem=problem, turns=turns, calls=sweep.max_tool_calls),
+    )
+
+
+def turn_budget(sweep: Sweep, tier: Tier) -> int:
+    return 1 if tier == "single" else sweep.max_turns
