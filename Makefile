@@ -28,3 +28,6 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench-public-suites: $(READY)
+	$(BIN)/python -m benchmarks.public_suites $(SUITE) --level 1 --level 2

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from warpboard.cli import demo, evaluate, results, run, serve, warehouse
+from warpboard.cli import demo, evaluate, problems, results, run, serve, warehouse
 from warpboard.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -40,4 +40,5 @@ app.command()(results.leaderboard)
 app.command()(results.compare)
 app.command()(results.sql)
 app.command()(results.export)
+app.add_typer(problems.app, name="problems")
 app.add_typer(warehouse.app, name="warehouse")
