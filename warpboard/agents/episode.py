@@ -89,4 +89,4 @@ def recall(start: EpisodeStart, events: Sequence[Event]) -> tuple[Episode, Reply
 
 def is_final(end: EpisodeEnd) -> bool:
     """False for an end that only records an interruption."""
-    return end.stop_reason not in ("provider_error", "internal_error")
+    return end.stop_reason not in ("run_limit", "provider_error", "internal_error")

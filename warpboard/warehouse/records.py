@@ -21,6 +21,7 @@ StopReason = Literal[
     "refusal",
     "context_overflow",
     "output_limit",
+    "run_limit",
     "provider_error",
     "internal_error",
 ]
@@ -135,7 +136,7 @@ class Reply(Record):
     """What the model said."""
     calls: tuple[Call, ...] = ()
     """The tools it called."""
-    finish: Literal["done", "output_limit", "refusal"] = "done"
+    finish: Literal["done", "output_limit", "refusal", "context_overflow"] = "done"
     """Why the reply ended."""
     native: JsonValue = None
     """The reply in the provider's own form, replayed unchanged in later requests."""
