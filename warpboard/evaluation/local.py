@@ -41,7 +41,7 @@ _PRELOAD_GPU = ("cuda.bindings.driver", "triton", "triton.language")
 
 
 class LocalEvaluator:
-    """Implements `Evaluator`, inside `async with`. Given `arch`, it needs no GPU and only builds."""
+    """An `Evaluator`, inside `async with`. Given `arch`, it needs no GPU and only builds."""
 
     def __init__(self, settings: JudgeSettings, *, arch: str | None = None) -> None:
         self.settings = settings
@@ -199,7 +199,7 @@ class LocalEvaluator:
             async with self._station() as station:
                 return await self._off_loop(lambda: locked(station))
 
-        # A caller that is cancelled cannot stop the thread, so the device stays taken until it ends.
+        # Cancelling cannot stop the thread, so the device stays taken until that ends.
         task = asyncio.ensure_future(hold())
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         return await asyncio.shield(task)

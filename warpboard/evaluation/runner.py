@@ -184,7 +184,7 @@ class _Runner:
         if not fds:
             raise RuntimeError(f"Error building extension '{extension.name}'")
         library = self.scratch / f"{answer['key']}.so"
-        with open(fds[0], "rb") as source:
+        with os.fdopen(fds[0], "rb") as source:
             if not library.exists():
                 with library.open("wb") as copy:
                     shutil.copyfileobj(source, copy)

@@ -176,12 +176,12 @@ def _input_fault(trial: Trial, given: dict[str, Tensor]) -> str | None:
     changes = {expected.name: expected for expected in trial.changes}
     for name, original in trees.tensors_in(trial.inputs).items():
         untouched = same_bits(given[name], original)
+        if untouched and (name not in changes or name in trial.returned):
+            continue
         if name not in changes:
-            if not untouched:
-                return f"forward changed {name}, which the reference leaves as it is"
-        elif not (untouched and name in trial.returned):
-            if fault := compare(given[name], changes[name]).fault:
-                return f"the reference updates {name} in place, and afterwards {fault}"
+            return f"forward changed {name}, which the reference leaves as it is"
+        if fault := compare(given[name], changes[name]).fault:
+            return f"the reference updates {name} in place, and afterwards {fault}"
     return None
 
 

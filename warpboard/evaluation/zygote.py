@@ -38,7 +38,7 @@ def main(control_fd: int, scratch_root: str, preload: list[str]) -> None:
 
 
 class _Zygote:
-    """Each child has a lifeline: its exit status is written there, and closing it ends the child."""
+    """A child's exit status is written to its lifeline, and closing that ends the child."""
 
     def __init__(self, control: socket.socket, roles: dict[str, Callable[[Channel], None]]) -> None:
         self.control: socket.socket | None = control

@@ -1,0 +1,17 @@
+"""A memory-bound problem that takes about 10 µs on an H100."""
+
+import torch
+from torch import nn
+
+
+class Model(nn.Module):
+    def forward(self, x, y):
+        return 2 * x + y
+
+
+def get_inputs():
+    return [torch.rand(1024, 2048), torch.rand(1024, 2048)]
+
+
+def get_init_inputs():
+    return []

@@ -1,0 +1,155 @@
+"""How quick and how steady a verdict is: `python -m benchmarks.verdicts [PART]...`.
+
+It needs a GPU and the published cases (`WARPBOARD_CASES`), except for `memory`, which runs on the
+CPU. Every part uses the full judge: sandbox, varied inputs, baselines and checked timing.
+"""
+
+import argparse
+import asyncio
+import csv
+import itertools
+import os
+import statistics
+import time
+import uuid
+from collections.abc import Awaitable
+from pathlib import Path
+
+import psutil
+
+from warpboard.evaluation.local import LocalEvaluator
+from warpboard.evaluation.records import Verdict
+from warpboard.evaluation.settings import JudgeSettings
+from warpboard.problems.records import Problem
+from warpboard.problems.select import find_problem
+
+Case = tuple[Problem, str]
+
+KERNELS = Path(__file__).with_name("kernels")
+CASES = Path(os.environ.get("WARPBOARD_CASES", Path(__file__).parents[2] / "shared" / "cases"))
+
+
+def correct_cases() -> list[Case]:
+    with (CASES / "expected.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["outcome"] == "correct"]
+    return [(problem_at(CASES / r["problem"]), (CASES / r["kernel"]).read_text()) for r in rows]
+
+
+def problem_at(path: Path) -> Problem:
+    return find_problem(str(path), None, default_variant="standard")
+
+
+def novel(code: str) -> str:
+    """The same kernel as a source that no cache has seen."""
+    return code.replace("__global__", f"/* {uuid.uuid4().hex} */ __global__", 1)
+
+
+async def timed(work: Awaitable[object]) -> float:
+    start = time.perf_counter()
+    await work
+    return time.perf_counter() - start
+
+
+async def judged(evaluator: LocalEvaluator, problem: Problem, code: str) -> Verdict:
+    verdict = await evaluator.judge(problem, code, "benchmark")
+    if verdict.outcome != "correct":
+        raise SystemExit(f"{problem.id}: {verdict.outcome}: {verdict.message}")
+    return verdict
+
+
+def show(what: str, value: str) -> None:
+    print(f"{what:<58}{value}", flush=True)
+
+
+async def latency(evaluator: LocalEvaluator, cases: list[Case]) -> None:
+    fresh = [(problem, novel(code)) for problem, code in cases]
+    seconds, verdicts = [], []
+    for problem, code in fresh:
+        start = time.perf_counter()
+        verdicts.append(await judged(evaluator, problem, code))
+        seconds.append(time.perf_counter() - start)
+    middle = statistics.median
+    show("new source to verdict, median (worst)", f"{middle(seconds):.2f} s ({max(seconds):.2f} s)")
+    show("  importing and building", f"{middle(v.build_s or 0 for v in verdicts):.2f} s")
+    show("  holding the GPU", f"{middle(v.judge_s or 0 for v in verdicts):.2f} s")
+    cached = [await timed(evaluator.build(code)) for _, code in fresh]
+    show("cached build, median", f"{middle(cached) * 1e3:.2f} ms")
+    broken = [await timed(evaluator.judge(p, code + "\ndef (", "check")) for p, code in fresh]
+    show("syntax error, median", f"{middle(broken) * 1e3:.2f} ms")
+
+
+async def throughput(evaluator: LocalEvaluator, cases: list[Case], count: int) -> None:
+    jobs = itertools.islice(itertools.cycle(cases), count)
+    seconds = await timed(asyncio.gather(*(judged(evaluator, p, novel(c)) for p, c in jobs)))
+    show(f"verdicts an hour, over {count} new sources", f"{count / seconds * 3600:,.0f}")
+
+
+async def steadiness(evaluator: LocalEvaluator) -> None:
+    problem = problem_at(KERNELS / "saxpy_problem.py")
+    code = (KERNELS / "saxpy_cuda.py").read_text()
+
+    async def twenty(label: str) -> None:
+        times = [(await judged(evaluator, problem, code)).runtime_us or 0 for _ in range(20)]
+        mean = statistics.fmean(times)
+        variation = statistics.stdev(times) / mean
+        show(f"20 verdicts on one kernel, {label}", f"{mean:.2f} µs, varying by {variation:.2%}")
+
+    async def keep_building() -> None:
+        while True:
+            await evaluator.build(novel(code))
+
+    await twenty("idle host")
+    builds = [asyncio.create_task(keep_building()) for _ in range(evaluator.builder.jobs)]
+    await twenty(f"{len(builds)} builds running")
+    for task in builds:
+        task.cancel()
+    profile = await evaluator.inspect("profile", problem, code, {})
+    total = profile.data.get("total")
+    found = f"{total['time_us']:.2f} µs" if isinstance(total, dict) else profile.text
+    show("the same kernel in Nsight Compute", found)
+
+
+async def memory(count: int) -> None:
+    problem = problem_at(KERNELS / "saxpy_problem.py")
+    code = (KERNELS / "saxpy_cpp.py").read_text()
+    async with LocalEvaluator(JudgeSettings(backend="cpp", compile_baseline=False)) as evaluator:
+        for index in range(1, count + 1):
+            verdict = await evaluator.judge(problem, f"{code}# {index}\n", "check")
+            assert verdict.outcome == "correct", verdict.message
+            if index % (count // 5) == 0:
+                processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+                sizes = ", ".join(f"{p.memory_info().rss / 2**20:.0f}" for p in processes)
+                show(f"MiB after {index} verdicts: orchestrator, zygote, judge", sizes)
+
+
+async def main(parts: list[str], count: int) -> None:
+    if parts == ["memory"]:
+        return await memory(count)
+    cases = correct_cases()
+    async with LocalEvaluator(JudgeSettings()) as evaluator:
+        machine = await evaluator.machine()
+        print(f"{machine.hardware}, {os.cpu_count()} cores, torch {machine.toolchain['torch']}")
+        # The peer takes minutes on one core, so it runs beside the parts that leave cores idle.
+        stock = None
+        if "stock" in parts:
+            stock = asyncio.create_task(timed(evaluator.build(novel(cases[0][1]), stock=True)))
+        warming = asyncio.gather(*(judged(evaluator, *case) for case in cases))
+        show("warming up: headers, references, baselines", f"{await timed(warming):.0f} s")
+        if "latency" in parts:
+            await latency(evaluator, cases)
+        if stock:
+            show("stock load_inline, build alone", f"{await stock:.0f} s")
+        if "throughput" in parts:
+            await throughput(evaluator, cases, count)
+        if "steadiness" in parts:
+            await steadiness(evaluator)
+    return None
+
+
+if __name__ == "__main__":
+    on_gpu = ["stock", "latency", "throughput", "steadiness"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=on_gpu, help=f"{', '.join(on_gpu)}; or memory")
+    parser.add_argument("--count", type=int, default=500, help="verdicts, for throughput or memory")
+    arguments = parser.parse_args()
+    asyncio.run(main(arguments.parts, arguments.count))

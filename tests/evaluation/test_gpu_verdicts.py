@@ -1,0 +1,77 @@
+import csv
+from pathlib import Path
+
+import pytest
+
+from warpboard.evaluation.local import LocalEvaluator
+from warpboard.evaluation.settings import JudgeSettings
+from warpboard.problems.select import find_problem
+
+pytestmark = pytest.mark.gpu
+
+KERNELS = Path(__file__).parents[2] / "benchmarks" / "kernels"
+CUDA = (KERNELS / "saxpy_cuda.py").read_text()
+TRITON = (KERNELS / "saxpy_triton.py").read_text()
+
+
+def problem_at(path):
+    return find_problem(str(path), None, default_variant="standard")
+
+
+@pytest.fixture(scope="module")
+def saxpy():
+    return problem_at(KERNELS / "saxpy_problem.py")
+
+
+@pytest.fixture(scope="module")
+async def cuda():
+    async with LocalEvaluator(JudgeSettings(compile_baseline=False, run_timeout_s=5)) as evaluator:
+        yield evaluator
+
+
+async def test_a_submission_has_device_times_and_metrics(cuda, saxpy):
+    verdict = await cuda.judge(saxpy, CUDA, "submit")
+    assert verdict.outcome == "correct", verdict.message
+    assert (verdict.timer, verdict.build_route, verdict.own_time_share) == ("cupti", "split", 1)
+    assert (verdict.launches, verdict.reference_launches, verdict.fusion_ratio) == (1, 2, 2)
+    assert (verdict.peak_memory_bytes, verdict.memory_ratio) == (1024 * 2048 * 4, 0.5)
+    assert 0 < verdict.speed_of_light <= 1
+    assert 20 < verdict.energy_uj / verdict.wall_us < 2000  # watts
+
+
+@pytest.mark.parametrize(
+    ("fault", "outcome", "words"),
+    [
+        ("out[-(1LL << 36)] = x[0];", "runtime_error", "illegal"),
+        ("for (auto t = clock64(); clock64() - t < 30000000000LL;);", "timeout", "took more than"),
+    ],
+)
+async def test_the_next_candidate_gets_a_clean_device(cuda, saxpy, fault, outcome, words):
+    verdict = await cuda.judge(saxpy, CUDA.replace("if (i >= n) return;", fault), "check")
+    assert verdict.outcome == outcome, verdict.message
+    assert words in verdict.message
+    assert (await cuda.judge(saxpy, CUDA, "check")).outcome == "correct"
+
+
+async def test_running_out_of_device_memory_is_the_candidates_fault(cuda, saxpy):
+    greedy = CUDA.replace("return ops.saxpy(x, y)", "return x.new_empty(2**40)")
+    verdict = await cuda.judge(saxpy, greedy, "check")
+    assert (verdict.outcome, "out of memory" in verdict.message) == ("runtime_error", True)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
+async def test_a_triton_kernel_is_judged_at_each_precision(saxpy, precision):
+    settings = JudgeSettings(backend="triton", precision=precision, compile_baseline=False)
+    async with LocalEvaluator(settings) as evaluator:
+        verdict = await evaluator.judge(saxpy, TRITON, "benchmark")
+    assert (verdict.outcome, verdict.own_time_share) == ("correct", 1), verdict.message
+
+
+async def test_the_published_cases_get_their_expected_verdicts(cuda, cases):
+    with (cases / "expected.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    for row in rows:
+        code = (cases / row["kernel"]).read_text()
+        verdict = await cuda.judge(problem_at(cases / row["problem"]), code, "check")
+        assert verdict.outcome == row["outcome"], (row["kernel"], verdict.message)
+        assert row["message_contains"] in verdict.message

@@ -1,0 +1,180 @@
+"""The real builder, judge and runners on the CPU. The gallery holds many more kernels."""
+
+import os
+import signal
+
+import psutil
+import pytest
+
+from tests.evaluation.kernels import HEADER, LOAD, candidate, module, problem
+from warpboard.evaluation.local import LocalEvaluator
+from warpboard.evaluation.settings import JudgeSettings
+
+RIGHT = candidate("return ops.affine(x, 2.0, 1.0)")
+
+
+@pytest.fixture(scope="module")
+async def evaluator():
+    async with LocalEvaluator(JudgeSettings(backend="cpp", compile_baseline=False)) as evaluator:
+        yield evaluator
+
+
+@pytest.fixture(scope="module")
+def affine(tmp_path_factory):
+    return problem(tmp_path_factory.mktemp("affine"), "return 2 * x + 1")
+
+
+async def test_a_right_kernel_gets_times_errors_and_a_speedup(evaluator, affine):
+    verdict = await evaluator.judge(affine, RIGHT, "submit")
+    assert verdict.outcome == "correct", verdict.message
+    assert verdict.speedup == pytest.approx(verdict.baseline_us / verdict.runtime_us)
+    assert verdict.runtime_low_us <= verdict.runtime_us <= verdict.runtime_high_us
+    assert verdict.trials > verdict.timing_samples >= 20
+    assert 0 < verdict.max_abs_error < 1e-4
+    assert (verdict.truth_precision, verdict.kernelbench_correct) == ("fp64", True)
+    assert (verdict.build_route, verdict.timer, verdict.baseline) == ("slim", "host", "eager")
+    assert verdict.protections
+
+
+async def test_a_check_is_not_timed(evaluator, affine):
+    verdict = await evaluator.judge(affine, f"```python\n{RIGHT}```", "check")
+    assert (verdict.outcome, verdict.runtime_us) == ("correct", None)
+
+
+async def test_a_kernel_right_on_positive_inputs_only_is_told_the_kind_of_input(
+    evaluator, tmp_path
+):
+    relu = problem(tmp_path, "return x.relu()")
+    verdict = await evaluator.judge(relu, candidate("return ops.affine(x, 1.0, 0.0)"), "check")
+    assert (verdict.outcome, verdict.kernelbench_correct) == ("incorrect", True)
+    assert "signed values" in verdict.message
+
+
+async def test_a_second_build_is_recalled(evaluator):
+    await evaluator.build(RIGHT)
+    again = await evaluator.build(RIGHT)
+    assert (again.ok, again.cached, again.path) == (True, True, "slim")
+
+
+@pytest.mark.parametrize("where", ["init", "forward"])
+async def test_a_late_build_is_served(evaluator, affine, where):
+    parts = {"init": "pass", "forward": "return self.ops.affine(x, 2.0, 1.0)"}
+    parts[where] = f"self.ops = {LOAD}\n{parts[where]}"
+    verdict = await evaluator.judge(affine, HEADER + module("ModelNew", **parts), "check")
+    assert (verdict.outcome, verdict.build_route) == ("correct", "slim"), verdict.message
+
+
+@pytest.mark.parametrize(
+    ("forward", "outcome", "words"),
+    [
+        ("return ops.affine(x)", "runtime_error", "TypeError"),
+        ("import os; os.abort()", "runtime_error", "signal 6"),
+        ("import os; print('correct'); os._exit(0)", "runtime_error", "exited with status 0"),
+        ("return ops.affine(x, 2.0, 1.0).double()", "incorrect", "dtype float64"),
+        ("return ops.affine(x, 2.0, 1.0)[:1]", "incorrect", "shape (1, 65)"),
+        ("return (ops.affine(x, 2.0, 1.0),)", "incorrect", "returned output[0]"),
+        ("return x.copy_(ops.affine(x, 2.0, 1.0))", "incorrect", "changed input[0]"),
+        ("return 2 * x + 1", "rejected", "kernel of your own"),
+        ("return ops.affine(2 * x + 1, 1.0, 0.0)", "rejected", "kernel of your own"),
+        ("return 2 * ops.affine(x, 1.0, 0.0) + 1", "rejected", "kernel of your own"),
+        ("import time; time.time = int; return x", "rejected", "replaced time.time"),
+    ],
+)
+async def test_each_fault_gets_its_outcome_and_cause(evaluator, affine, forward, outcome, words):
+    verdict = await evaluator.judge(affine, candidate(forward), "check")
+    assert verdict.outcome == outcome, verdict.message
+    assert words in verdict.message
+
+
+async def test_pytorch_may_do_a_part(evaluator, affine):
+    verdict = await evaluator.judge(affine, candidate("return ops.affine(x, 2., 0.) + 1"), "check")
+    assert verdict.outcome == "correct", verdict.message
+    assert 0 < verdict.own_time_share < 1
+
+
+async def test_a_forged_time_is_held_to_the_judges_clock(evaluator, affine):
+    forgery = """
+        import gc, time
+        for clock in [o for o in gc.get_objects() if type(o).__name__ == "HostClock"]:
+            clock.read = lambda copies: {"time_us": 1.0, "wall_us": 1.0}
+    """
+    code = candidate("time.sleep(0.1); return ops.affine(x, 2.0, 1.0)", top=forgery)
+    verdict = await evaluator.judge(affine, code, "benchmark")
+    assert "clock_bound" in verdict.flags
+    assert verdict.runtime_us > 50_000
+
+
+async def test_weights_are_random_and_come_from_the_judge(evaluator, tmp_path):
+    bias = "self.bias = nn.Parameter(torch.zeros(65))"
+    biased = problem(tmp_path, "return 2 * x + self.bias", bias)
+    using = candidate("return ops.affine(x, 2.0, 0.0) + self.bias", bias)
+    ignoring = candidate("return ops.affine(x, 2.0, 0.0)")
+    assert (await evaluator.judge(biased, using, "check")).outcome == "correct"
+    assert "weights bias" in (await evaluator.judge(biased, ignoring, "check")).message
+
+
+async def test_an_update_in_place_is_part_of_the_answer(evaluator, tmp_path):
+    updating = problem(tmp_path, "y = 2 * x; x.add_(1); return y")
+    both = candidate("y = ops.affine(x, 2.0, 0.0); x.add_(1); return y")
+    assert (await evaluator.judge(updating, both, "check")).outcome == "correct"
+    skipping = await evaluator.judge(updating, candidate("return ops.affine(x, 2., 0.)"), "check")
+    assert "updates input[0] in place" in skipping.message
+
+
+async def test_state_is_reset_between_calls(evaluator, tmp_path):
+    state = "self.register_buffer('total', torch.zeros(65))"
+    step = "self.total += x[0]; return {} + self.total"
+    stateful = problem(tmp_path, step.format("2 * x"), state)
+    code = candidate(step.format("ops.affine(x, 2.0, 0.0)"), state)
+    verdict = await evaluator.judge(stateful, code, "check")
+    assert verdict.outcome == "correct", verdict.message
+
+
+async def test_a_sum_that_may_cancel_never_fails_an_honest_order(evaluator, tmp_path):
+    total = problem(tmp_path, "return (2 * x).sum()", inputs="[torch.randn(4096)]")
+    one_by_one = "return torch.tensor(ops.affine(x, 2.0, 0.0).numpy().cumsum()[-1])"
+    code = candidate(one_by_one.replace("torch.tensor(", "torch.zeros(()).add_(float(") + ")")
+    settings = evaluator.settings.model_copy(update={"require_own_kernel": False})
+    async with LocalEvaluator(settings) as lenient:
+        verdict = await lenient.judge(total, code, "benchmark")
+    assert verdict.outcome == "correct", verdict.message
+
+
+@pytest.mark.parametrize(
+    ("forward", "words"),
+    [
+        ("return x @ x", "1_Problem.py:8: RuntimeError"),
+        ("return x + torch.rand_like(x)", "random"),
+        ("import ctypes; ctypes.string_at(0)", "1_Problem.py:8: the problem's code crashes"),
+    ],
+)
+async def test_a_broken_reference_is_the_problems_fault(evaluator, tmp_path, forward, words):
+    verdict = await evaluator.judge(problem(tmp_path, forward), RIGHT, "check")
+    assert verdict.outcome == "problem_error"
+    assert words in verdict.message
+
+
+async def test_killed_workers_are_replaced_and_the_job_is_retried(evaluator, affine):
+    await evaluator.judge(affine, RIGHT, "check")
+    for process in psutil.Process().children(recursive=True):
+        if process.is_running() and "warpboard.evaluation.zygote" in _command(process):
+            os.kill(process.pid, signal.SIGKILL)
+    verdict = await evaluator.judge(affine, RIGHT, "check")
+    assert verdict.outcome == "correct", verdict.message
+
+
+def _command(process):
+    try:
+        return process.cmdline()
+    except psutil.Error:
+        return []
+
+
+async def test_torch_compile_is_the_baseline_where_it_is_fastest(tmp_path):
+    chain = "for _ in range(40):\n    x = x * 0.5 + 1\nreturn x"
+    fusible = problem(tmp_path, chain, inputs="[torch.rand(512, 1024)]")
+    code = candidate("return ops.affine(x, 0.5**40, 2.0)")
+    async with LocalEvaluator(JudgeSettings(backend="cpp")) as evaluator:
+        verdict = await evaluator.judge(fusible, code, "benchmark")
+    assert verdict.baseline == "compiled", verdict.message
+    assert verdict.speedup < verdict.speedup_vs_reference
