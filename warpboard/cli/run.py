@@ -1,6 +1,5 @@
 """`run`, `resume` and `rescore`."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -123,18 +122,21 @@ def rescore(
 ) -> None:
     """Judge a run's kernels again, with no model call. Both results are kept."""
     from warpboard.cli.progress import watched
+    from warpboard.cli.results import print_leaderboard
     from warpboard.flows import rescore as rescoring
     from warpboard.flows.progress import summary
+    from warpboard.warehouse.escaping import to_json
 
     changes = machine_keys(ray, allow_weak_sandbox)
     results = watched(lambda progress: rescoring.rescore(name, home, progress, **changes))
     if as_json:
-        return print(json.dumps([result.model_dump(mode="json") for result in results]))
+        return print(to_json([result.model_dump(mode="json") for result in results]))
     for result in results:
         before = summary(result.before) if result.before else "no verdict"
         print(f"{result.title}: {before} -> {summary(result.after)}")
     changed = sum(not it.before or it.before.outcome != it.after.outcome for it in results)
-    return print(f"Judged {len(results)} kernels again; {changed} changed their outcome.")
+    print(f"Judged {len(results)} kernels again; {changed} changed their outcome.\n")
+    return print_leaderboard(home, name, rescored=True)
 
 
 def machine_keys(ray: str | None, allow_weak_sandbox: bool) -> dict[str, object]:
@@ -148,12 +150,13 @@ def machine_keys(ray: str | None, allow_weak_sandbox: bool) -> dict[str, object]
 def show_ending(played: "Run", home: Path, as_json: bool, *, whole_home: bool = False) -> None:
     """Exit with 1 if episodes are left to resume."""
     from warpboard.cli.results import print_leaderboard
+    from warpboard.warehouse.escaping import to_json
     from warpboard.warehouse.leaderboard import leaderboard_rows
 
     ranked = None if whole_home else played.name
     if as_json:
         ending = played.model_dump(mode="json") | {"leaderboard": leaderboard_rows(home, ranked)}
-        print(json.dumps(ending, default=str))
+        print(to_json(ending))
     else:
         print_leaderboard(home, ranked)
     if played.state != "finished":
@@ -179,5 +182,5 @@ def _show_forecast(forecast: "Forecast", as_json: bool) -> None:
     for title, reason in forecast.skipped.items():
         print(f"Left out {title}: {reason}")
     return print(
-        f"{forecast.episodes:,} episodes on {len(forecast.problems):,} problems. Nothing was played."
+        f"{forecast.episodes:,} episodes on {len(forecast.problems):,} problems; none was played."
     )

@@ -129,7 +129,7 @@ def _unfinished(error: Exception, wall_s: float) -> EpisodeEnd:
     return EpisodeEnd(
         outcome="infra_error",
         message=_why(error),
-        stop_reason="internal_error",
+        stop_reason="run_limit" if isinstance(error, Suspended) else "internal_error",
         submission="none",
         finished_at=datetime.now(UTC),
         wall_s=wall_s,

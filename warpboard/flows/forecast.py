@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from warpboard.agents.estimate import Estimate, estimate
+from warpboard.agents.providers.registry import require_known
 from warpboard.config.sweep import Sweep
 from warpboard.flows.plan import chosen_problems, needs_more_gpus, only_new_cells, whole_plan
 from warpboard.flows.progress import problem_title
@@ -24,6 +25,8 @@ class Forecast(Record):
 
 def forecast(sweep: Sweep, home: Path, *, only_new: bool) -> Forecast:
     """It needs no key. Only `only_new` needs the judging machine, which is part of a cell."""
+    for model in sweep.models:
+        require_known(model)
     chosen = chosen_problems(sweep)
     problems = [problem for problem in chosen if not needs_more_gpus(problem)]
     estimates = estimate(sweep, problems)

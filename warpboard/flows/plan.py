@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from warpboard.agents.setup import start_episode
 from warpboard.config.sweep import Sweep, Tier
@@ -52,7 +52,7 @@ class Cell(Record):
 class Plan(Record):
     problems: tuple[Problem, ...]
     cells: tuple[Cell, ...]
-    skipped: dict[str, str] = {}
+    skipped: dict[str, str] = Field(default_factory=dict)
     """Problems that were left out, each with its reason."""
     only_new: bool = False
     """Whether cells that already had a result were left out."""

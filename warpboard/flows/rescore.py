@@ -16,6 +16,8 @@ from warpboard.flows.release import code_version
 from warpboard.flows.run import changed_sweep
 from warpboard.flows.server import prefect_server
 from warpboard.flows.tasks import TaskedEvaluator, as_flow
+from warpboard.problems.records import Problem
+from warpboard.problems.select import at_variant
 from warpboard.record import Record
 from warpboard.warehouse.journal import EpisodeFile, Journal
 from warpboard.warehouse.records import EpisodeEnd, EpisodeStart, Evaluation, Feedback, Rescore
@@ -82,17 +84,28 @@ class _Judging:
             return None
         title = episode_title(start.model, start.problem, start.tier, start.sample)
         judge = TaskedEvaluator(self.evaluator, title)
-        verdict = await judge.judge(start.problem, kernel.code, "submit")
-        evaluation = Evaluation(
-            kernel_id=kernel.kernel_id,
-            turn=max(it.turn for it in events if isinstance(it, Feedback)),
-            purpose="submit",
-            variant=start.problem.variant,
-            verdict=verdict,
-        )
+        turn = max(it.turn for it in events if isinstance(it, Feedback))
+        made = [
+            Evaluation(
+                kernel_id=kernel.kernel_id,
+                turn=turn,
+                purpose="submit",
+                variant=problem.variant,
+                verdict=await judge.judge(problem, kernel.code, "submit"),
+            )
+            for problem in _with_holdouts(start.problem, end)
+        ]
         now = datetime.now(UTC)
-        await episode.append(
-            Rescore(rescored_at=now, code_version=code_version(), evaluation=evaluation)
-        )
-        log.info("%s: %s", title, summary(verdict))
-        return Rescored(episode_id=start.episode_id, title=title, before=end.verdict, after=verdict)
+        for evaluation in made:
+            await episode.append(
+                Rescore(rescored_at=now, code_version=code_version(), evaluation=evaluation)
+            )
+        after = made[0].verdict
+        log.info("%s: %s", title, summary(after))
+        return Rescored(episode_id=start.episode_id, title=title, before=end.verdict, after=after)
+
+
+def _with_holdouts(problem: Problem, end: EpisodeEnd) -> list[Problem]:
+    """The problem at each variant on which the kernel was judged, the one that it saw first."""
+    unseen = (it.variant for it in end.evaluations if it.variant and it.variant != problem.variant)
+    return [problem, *filter(None, (at_variant(problem, variant) for variant in unseen))]

@@ -30,6 +30,7 @@ from warpboard.flows.readiness import equipped
 from warpboard.flows.release import code_version
 from warpboard.flows.server import prefect_server
 from warpboard.warehouse import disk
+from warpboard.warehouse.database import load
 from warpboard.warehouse.journal import Journal
 from warpboard.warehouse.records import Run
 
@@ -44,6 +45,7 @@ async def start(
 ) -> Run:
     journal = Journal(home)
     _require_unused(journal, name)
+    _require_readable(journal)
     problems = chosen_problems(sweep)
     async with equipped(sweep) as equipment:
         with prefect_server(journal.home) as server:
@@ -101,6 +103,12 @@ def _require_same_hardware(run: Run, machine: Machine) -> None:
             f"run '{run.name}' was timed on {run.machine.hardware} and this is "
             f"{machine.hardware}; resume it on the first, or start a new run here"
         )
+
+
+def _require_readable(journal: Journal) -> None:
+    """A load refuses a home that a later release has written."""
+    if journal.root.is_dir():
+        load(journal.home)
 
 
 def _require_unused(journal: Journal, name: str | None) -> None:

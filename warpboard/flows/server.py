@@ -58,7 +58,7 @@ class Server:
 
 @contextmanager
 def prefect_server(home: Path, *, full: bool = False, port: int = 0) -> Iterator[Server]:
-    """Point Prefect at a server, without waiting for it. A full one has the scheduler and the UI."""
+    """Point Prefect at a server, without waiting for it. A full one has a scheduler and a UI."""
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     if configured := PREFECT_API_URL.value():

@@ -9,7 +9,8 @@ __global__ void four_each(const float* gate, const float* up, float* y, int64_t 
     const int64_t i = 4 * ((int64_t)blockIdx.x * blockDim.x + threadIdx.x);
     if (i + 4 <= n) {
         const float4 g = *(const float4*)(gate + i), u = *(const float4*)(up + i);
-        *(float4*)(y + i) = make_float4(glu(g.x, u.x), glu(g.y, u.y), glu(g.z, u.z), glu(g.w, u.w));
+        *(float4*)(y + i) =
+            make_float4(glu(g.x, u.x), glu(g.y, u.y), glu(g.z, u.z), glu(g.w, u.w));
     } else {
         for (int64_t k = i; k < n; ++k) y[k] = glu(gate[k], up[k]);
     }
@@ -18,7 +19,8 @@ __global__ void four_each(const float* gate, const float* up, float* y, int64_t 
 torch::Tensor wide_swiglu(torch::Tensor gate, torch::Tensor up) {
     auto y = torch::empty_like(gate);
     const int64_t n = y.numel(), blocks = (n + 1023) / 1024;
-    four_each<<<blocks, 256>>>(gate.data_ptr<float>(), up.data_ptr<float>(), y.data_ptr<float>(), n);
+    four_each<<<blocks, 256>>>(
+        gate.data_ptr<float>(), up.data_ptr<float>(), y.data_ptr<float>(), n);
     return y;
 }
 """

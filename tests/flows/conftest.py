@@ -1,0 +1,38 @@
+import asyncio
+import contextvars
+import os
+from contextlib import ExitStack, nullcontext
+
+import pytest
+
+from tests.agents.fakes import FakeEvaluator
+from warpboard.evaluation.settings import cache_folder
+from warpboard.flows.server import prefect_server
+
+# No test reaches the developer's own Prefect, and its database is migrated once.
+os.environ.pop("PREFECT_API_URL", None)
+os.environ["PREFECT_HOME"] = str(cache_folder() / "prefect")
+
+
+@pytest.fixture(scope="session")
+def prefect_url(tmp_path_factory):
+    """One real server. It is started in a context of its own, so only those who ask use it."""
+    context, stack = contextvars.copy_context(), ExitStack()
+    server = context.run(stack.enter_context, prefect_server(tmp_path_factory.mktemp("server")))
+    context.run(asyncio.run, server.ready())
+    yield server.url
+    from prefect.events.worker import EventsWorker
+
+    EventsWorker.drain_all()
+    context.run(stack.close)
+
+
+@pytest.fixture
+def evaluator(prefect_url, monkeypatch):
+    """Runs in this process go to the shared server, and get their verdicts at once."""
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    fake = FakeEvaluator()
+    monkeypatch.setattr("warpboard.evaluation.local.LocalEvaluator", lambda _: nullcontext(fake))
+    with temporary_settings({PREFECT_API_URL: prefect_url}):
+        yield fake

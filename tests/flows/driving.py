@@ -1,0 +1,96 @@
+"""Drives warpboard and Prefect from outside, as a user does."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import yaml
+
+import warpboard.agents
+
+PLAYERS = Path(warpboard.agents.__file__).with_name("players")
+QUICK = {"backend": "cpp", "judge": {"compile_baseline": False, "allow_weak_sandbox": True}}
+PATIENCE_S = 600
+
+
+def sweep_file(folder, **fields):
+    path = folder / "sweep.yaml"
+    path.write_text(yaml.safe_dump(QUICK | fields))
+    return path
+
+
+def scripted(folder, name, *calls, delay_s=0):
+    """A model that makes one of these calls, a tool with a kernel, in each turn."""
+    turns = [
+        {
+            "calls": [{"tool": tool, "arguments": {"kernel_code": code}}],
+            "usage": {"input_tokens": 90, "output_tokens": 10},
+            "delay_s": delay_s,
+        }
+        for tool, code in calls
+    ]
+    script = folder / f"{name}.yaml"
+    script.write_text(yaml.safe_dump({"turns": turns}))
+    return {"model": f"scripted/{name}", "script": str(script)}
+
+
+@contextmanager
+def command(*arguments, output, **environment):
+    """`warpboard ARGUMENTS` in the background, with all that it prints in the file `output`."""
+    with output.open("a") as file:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "warpboard", *map(str, arguments)],
+            env=os.environ | environment,
+            stdout=file,
+            stderr=file,
+            start_new_session=True,
+        )
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+        print(output.read_text())
+
+
+def until(condition, process=None, every_s=0.25):
+    deadline = time.monotonic() + PATIENCE_S
+    while not (answer := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        assert process is None or process.poll() is None or condition(), "the command has ended"
+        time.sleep(every_s)
+    return answer
+
+
+def family(process):
+    return psutil.Process(process.pid).children(recursive=True)
+
+
+def survivors(processes):
+    """The command lines of those that are still there after a generous wait."""
+    deadline = time.monotonic() + 60
+    while (alive := list(_alive(processes))) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return alive
+
+
+def _alive(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                yield process.cmdline()
+
+
+def ask_prefect(url, path, body=None):
+    """POST the body, or GET if there is none."""
+    data = None if body is None else json.dumps(body).encode()
+    request = urllib.request.Request(url + path, data, {"Content-Type": "application/json"})
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(request, timeout=PATIENCE_S) as response:
+        return json.loads(response.read() or "null")
