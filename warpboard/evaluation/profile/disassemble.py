@@ -62,11 +62,11 @@ def summary(name: str, function: Function) -> str:
     tensor = ", ".join(f"{op} {count}" for op, count in function.tensor_instructions.items())
     loads = [f"{count} of {width} B" for width, count in function.loads_by_bytes.items()]
     loads += [f"{count} by TMA"] if (count := function.mix.get("UTMALDG")) else []
-    spills = function.spill_instructions
+    spills = f"{function.spill_instructions} STL/LDL, {function.stack_bytes} B of stack"
     return (
         f"{name}: {len(function.listing)} instructions, {function.registers} registers, "
         f"{function.static_shared_bytes} B static shared memory\n"
-        f"  spills: {f'{spills} STL/LDL, {function.stack_bytes} B of stack' if spills else 'none'}\n"
+        f"  spills: {spills if function.spill_instructions else 'none'}\n"
         f"  mix: {', '.join(f'{opcode} {count}' for opcode, count in mix)}\n"
         f"  tensor cores: {tensor or 'not used'}\n"
         f"  global loads: {', '.join(loads) or 'none'}"

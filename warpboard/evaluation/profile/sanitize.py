@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from warpboard.evaluation.build.extension import CUDA_FILE
 from warpboard.evaluation.profile.job import replay_command
 from warpboard.evaluation.profile.kernels import display_name
 from warpboard.evaluation.profile.programs import require, workspace
@@ -113,8 +114,10 @@ def _fault(report: list[str]) -> Fault | None:
 
 def _sources(subject: Subject) -> dict[str, str]:
     """Every extension's file has the same name, so with several a line cannot be placed."""
-    compiled = [extension.cuda_file for extension, _ in subject.built if extension.cuda_sources]
-    return {FILENAME: subject.code} | ({"cuda.cu": compiled[0]} if len(compiled) == 1 else {})
+    compiled = [
+        extension.text(CUDA_FILE) for extension, _ in subject.built if extension.cuda_sources
+    ]
+    return {FILENAME: subject.code} | ({CUDA_FILE: compiled[0]} if len(compiled) == 1 else {})
 
 
 def _quote(place: Place, sources: Mapping[str, str], code: str) -> str:

@@ -1,0 +1,51 @@
+"""`warpboard profile`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from warpboard.cli.evaluate import _printable
+from warpboard.cli.options import AllowWeakSandbox, BackendOption, Json, PrecisionOption
+from warpboard.errors import UsageError
+from warpboard.evaluation.records import Inspection
+
+
+def profile(
+    problem: Annotated[str, typer.Argument(help="A built-in id, or a problem file.")],
+    kernel: Annotated[Path, typer.Argument(help="A file that defines ModelNew.")],
+    backend: BackendOption = None,
+    precision: PrecisionOption = None,
+    variant: Annotated[str | None, typer.Option(help="Shape variant. Default: standard.")] = None,
+    tf32: Annotated[bool, typer.Option("--tf32", help="Allow TF32 in an fp32 task.")] = False,
+    only: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only kernels whose name contains this.")
+    ] = None,
+    allow_weak_sandbox: AllowWeakSandbox = False,
+    as_json: Json = False,
+) -> None:
+    """Show what limits each GPU kernel of one call. Exit 1 if it cannot be profiled."""
+    import asyncio
+
+    from warpboard.evaluation import api, hardware
+    from warpboard.evaluation.local import LocalEvaluator
+    from warpboard.evaluation.sandbox import probe
+
+    settings = api.settings_of(
+        backend=backend, precision=precision, tf32=tf32, allow_weak_sandbox=allow_weak_sandbox
+    )
+    chosen, code = api.problem_for(problem, variant, settings), api.read_kernel(kernel)
+    if not settings.on_gpu or not hardware.visible_gpus():
+        raise UsageError(
+            "A profile needs an NVIDIA GPU and the cuda or triton backend. "
+            "To time a kernel on the CPU, use `warpboard eval --backend cpp`."
+        )
+
+    async def run() -> Inspection:
+        async with LocalEvaluator(settings) as evaluator:
+            probe.require(allow_weak_sandbox)
+            return await evaluator.inspect("profile", chosen, code, {"kernel": only or ""})
+
+    found = asyncio.run(run())
+    print(found.model_dump_json(indent=2) if as_json else _printable(found.text))
+    raise typer.Exit(int(not found.ok))

@@ -1,0 +1,1 @@
+"""Builders and judges on many machines, as Ray actors."""

@@ -1,0 +1,113 @@
+"""What runs in each actor: this machine's evaluator, with a watch on its health."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import TypeVar
+
+from warpboard.errors import UsageError
+from warpboard.evaluation import hardware
+from warpboard.evaluation.local import LocalEvaluator
+from warpboard.evaluation.records import Audit, Build, Inspection, Machine, Verdict
+from warpboard.evaluation.sandbox import probe
+from warpboard.evaluation.settings import JudgeSettings
+from warpboard.problems.records import Problem
+from warpboard.version import __version__
+
+T = TypeVar("T")
+Job = Callable[[LocalEvaluator], Awaitable[T]]
+
+_CANARY = """import torch
+class Model(torch.nn.Module):
+    def forward(self, x): return 2 * x
+ModelNew = Model
+def get_init_inputs(): return []
+def get_inputs(): return [torch.rand(1024)]
+"""
+_CANARY_PROBLEM = Problem(id="canary", version="1", path="canary", source=_CANARY, statement="")
+
+
+class ClusterError(Exception):
+    """No worker could finish a job."""
+
+
+class UnhealthyError(Exception):
+    """This worker must be given no more jobs, and its last answer cannot be trusted."""
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """A build, with the libraries that let another machine skip it."""
+
+    build: Build
+    libraries: bytes = b""
+
+
+@dataclass(frozen=True)
+class Introduction:
+    machine: Machine
+    arch: str | None
+
+
+class Worker:
+    async def start(self, settings: JudgeSettings, arch: str | None, version: str) -> Introduction:
+        """Given `arch`, the worker only builds. Raises UsageError if the machine is unfit."""
+        if version != __version__:
+            raise UsageError(f"It has warpboard {__version__}. Install {version}.")
+        if os.environ.get("OMP_NUM_THREADS") == "1":
+            del os.environ["OMP_NUM_THREADS"]  # Ray's default would time `cpp` on one thread
+        self._gpus = hardware.visible_gpus() if settings.on_gpu and not arch else []
+        self._judges = arch is None
+        self._stack = AsyncExitStack()
+        self._local = await self._stack.enter_async_context(LocalEvaluator(settings, arch=arch))
+        await asyncio.to_thread(probe.require, settings.allow_weak_sandbox)
+        if fault := self._gpu_fault():
+            raise UsageError(f"{fault}. Reset or replace it.")
+        return Introduction(await self._local.machine(), self._gpus[0].arch if self._gpus else arch)
+
+    async def do(self, job: Job[T], libraries: bytes) -> T:
+        try:
+            if libraries:
+                await asyncio.to_thread(self._local.builder.adopt, libraries)
+            answer = await job(self._local)
+        except OSError as error:
+            raise UnhealthyError(f"its build cache cannot be used: {error}") from error
+        # A failing GPU also shows as a crash or a wrong answer, so the driver is always asked.
+        if fault := self._gpu_fault() or (_is_suspect(answer) and await self._canary_fault()):
+            raise UnhealthyError(fault)
+        return answer
+
+    async def stop(self) -> None:
+        await self._stack.aclose()
+
+    def _gpu_fault(self) -> str | None:
+        return next(filter(None, map(hardware.fault, self._gpus)), None)
+
+    async def _canary_fault(self) -> str | None:
+        """Tells a broken machine from a job that would fail anywhere."""
+        answer: Verdict | Build
+        if self._judges:
+            answer = await self._local.judge(_CANARY_PROBLEM, _CANARY, "check")
+        else:
+            answer = await self._local.build(f"{_CANARY}# {os.urandom(8).hex()}")  # not cached
+        # The canary has no kernel of its own, so `rejected` also proves that it ran.
+        sound = answer.outcome in (None, "correct", "rejected")
+        return None if sound else f"it fails on a trivial kernel: {answer.message}"
+
+
+async def ship(local: LocalEvaluator, code: str, confirm: bool) -> Shipment:
+    build = await local.build(code, confirm=confirm)
+    if not build.ok or not build.keys:
+        return Shipment(build)
+    return Shipment(build, await asyncio.to_thread(local.builder.export, build.keys))
+
+
+def _is_suspect(answer: object) -> bool:
+    match answer:
+        case Shipment(build=Build(outcome=outcome)) | Verdict(outcome=outcome):
+            return outcome in ("infra_error", "problem_error")
+        case Inspection(ok=fine) | Audit(sound=fine):
+            return not fine
+    return False
