@@ -1,0 +1,129 @@
+"""What every API's module is given and gives back, free of any one API's shapes."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from warpboard.agents.arguments import parsed_or_empty
+from warpboard.agents.episode import Turn
+from warpboard.agents.providers.protocol import Conversation, ToolDefinition
+from warpboard.warehouse.records import Call, ToolResult, Usage
+
+Json = dict[str, Any]
+Finish = Literal["done", "output_limit", "refusal", "context_overflow"]
+# Some APIs refuse an empty message, and some chat templates two messages in a row from the user.
+NO_REPLY = "(no reply)"
+# Twice the SDKs' default, as a busy event loop is slow to notice a connection.
+CONNECT_TIMEOUT_S = 10
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A past turn, in a state that every API accepts."""
+
+    text: str
+    calls: tuple[Call, ...]
+    native: Any
+    results: tuple[ToolResult, ...]
+    note: str
+    """The user's message after a reply that made no call."""
+
+
+@dataclass(frozen=True)
+class Request:
+    system_prompt: str
+    prompt: str
+    tools: tuple[ToolDefinition, ...]
+    exchanges: tuple[Exchange, ...] = ()
+    trimmed: bool = False
+    cache_key: str | None = None
+
+
+@dataclass(frozen=True)
+class Received:
+    """A whole reply. Its calls are as they came, so their ids may be missing or repeated."""
+
+    finish: Finish
+    reasoning: str = ""
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    native: Any = None
+    usage: Usage = Usage()  # noqa: RUF009 (a Record is frozen)
+    service_tier: str | None = None
+
+
+class Wire(Protocol):
+    """One API. It makes one attempt, and lets its SDK's errors through."""
+
+    async def fetch(self, request: Request) -> Json:
+        """The reply, gathered from its stream into the form that the API has without one."""
+
+    def read(self, message: Json) -> Received:
+        """Raises WireError if the reply is not whole."""
+
+    async def aclose(self) -> None: ...
+
+
+class WireError(Exception):
+    """A failure that came with status 200. Like the SDKs' errors, it has the API's `body`."""
+
+    def __init__(self, body: object = "the reply ended before it was complete") -> None:
+        self.body = body
+
+
+def request_for(conversation: Conversation) -> Request:
+    start = conversation.start
+    return Request(
+        system_prompt=start.system_prompt,
+        prompt=start.prompt,
+        tools=conversation.tools,
+        exchanges=tuple(map(_exchange, conversation.turns)),
+        trimmed=conversation.trimmed,
+        cache_key=f"{start.cell_hash}-{start.sample}",
+    )
+
+
+def call_from(call_id: object, name: object, arguments: object) -> Call:
+    """Compatible servers send null for any part, and an object in place of its JSON."""
+    sent = arguments if isinstance(arguments, str | None) else json.dumps(arguments)
+    return Call(id=str(call_id or ""), name=str(name or ""), arguments=sent or "")
+
+
+def given(**fields: object) -> Json:
+    """The fields that have a value."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+async def unstreamed(stream: Any) -> Json | None:
+    """The reply of a server that answered in one piece; None if it is streaming."""
+    if "application/json" not in stream.response.headers.get("content-type", ""):
+        return None
+    message = json.loads(await stream.response.aread())
+    if message.get("error"):
+        raise WireError(message["error"])
+    return dict(message)
+
+
+def _exchange(turn: Turn) -> Exchange:
+    reply, results, note = turn.reply, turn.feedback.results, turn.feedback.note
+    if results:
+        # A message from the user would start a new turn, and several APIs then discard the
+        # reasoning before it. So the note rides on the last result.
+        last = results[-1].model_copy(update={"text": f"{results[-1].text}\n\n{note}"})
+        results, note = (*results[:-1], last), ""
+    text = reply.text if reply.text.strip() else "" if reply.calls else NO_REPLY
+    return Exchange(text, tuple(map(_valid, reply.calls)), reply.native, results, note)
+
+
+def _valid(call: Call) -> Call:
+    """Servers parse the calls in a history, and refuse a request over one that is malformed."""
+    name = re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)[:64] or "unnamed"
+    arguments = parsed_or_empty(call.arguments)
+    try:
+        intact = json.loads(call.arguments) == arguments
+    except (ValueError, RecursionError):
+        intact = False
+    return Call(
+        id=call.id, name=name, arguments=call.arguments if intact else json.dumps(arguments)
+    )
