@@ -1,1 +1,1 @@
-"""From a `load_inline` call to a shared library, by the fastest route that is safe."""
+"""`load_inline`, many times faster and with the same results."""

@@ -1,0 +1,60 @@
+// What nvcc gives host code without being asked. Device functions are left out on purpose: host
+// code that calls one must fail here too.
+#pragma once
+#pragma GCC system_header
+
+#include <assert.h>
+#include <cuda.h>
+#include <cuda_runtime.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+// Under nvcc, torch includes these, and the stock build's flags turn their operators off.
+#define __CUDA_NO_HALF_OPERATORS__ 1
+#define __CUDA_NO_HALF_CONVERSIONS__ 1
+#define __CUDA_NO_BFLOAT16_CONVERSIONS__ 1
+#define __CUDA_NO_HALF2_OPERATORS__ 1
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#undef __launch_bounds__
+#define __launch_bounds__(...)
+#undef __maxnreg__
+#define __maxnreg__(...)
+#undef __cluster_dims__
+#define __cluster_dims__(...)
+#undef __grid_constant__
+#define __grid_constant__
+
+extern "C" unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes = 0,
+                                                CUstream_st* stream = 0);
+
+// The overloads of crt/math_functions.hpp.
+#define WARPBOARD_INTEGERS(R, A, B)                        \
+  inline R min(A a, B b) { return R(a) < R(b) ? a : b; }   \
+  inline R max(A a, B b) { return R(a) > R(b) ? a : b; }
+#define WARPBOARD_SIGNS(T)                                 \
+  WARPBOARD_INTEGERS(T, T, T)                              \
+  WARPBOARD_INTEGERS(unsigned T, unsigned T, unsigned T)   \
+  WARPBOARD_INTEGERS(unsigned T, T, unsigned T)            \
+  WARPBOARD_INTEGERS(unsigned T, unsigned T, T)
+#define WARPBOARD_FLOATS(R, A, B)                          \
+  inline R min(A a, B b) { return fmin(R(a), R(b)); }      \
+  inline R max(A a, B b) { return fmax(R(a), R(b)); }
+WARPBOARD_SIGNS(int)
+WARPBOARD_SIGNS(long)
+WARPBOARD_SIGNS(long long)
+WARPBOARD_FLOATS(float, float, float)
+WARPBOARD_FLOATS(double, double, double)
+WARPBOARD_FLOATS(double, float, double)
+WARPBOARD_FLOATS(double, double, float)
+#undef WARPBOARD_INTEGERS
+#undef WARPBOARD_SIGNS
+#undef WARPBOARD_FLOATS
+
+inline double rsqrt(double x) { return 1.0 / sqrt(x); }
+inline float rsqrtf(float x) { return float(rsqrt(double(x))); }
+inline float rsqrt(float x) { return rsqrtf(x); }

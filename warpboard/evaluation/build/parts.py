@@ -1,0 +1,152 @@
+"""What is made once and used by many builds: precompiled headers, the binding, link stubs.
+
+No text of a candidate goes into a part, apart from flags that `flags.py` knows.
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from warpboard.evaluation.build import stock, toolchain
+from warpboard.evaluation.build.cache import Cache, digest
+from warpboard.evaluation.build.ninja import OutOfTime, OverLimit, Step, run_steps, write_files
+from warpboard.evaluation.build.stock import quote
+from warpboard.evaluation.sandbox.policy import Policy
+
+NATIVE = Path(__file__).resolve().with_name("native")
+HEADER = "header.h"
+# GCC's collector walks the whole precompiled header, so keep it from running below 2 GB.
+NO_COLLECTION = "--param ggc-min-heapsize=2000000"
+# The full header takes a minute on an idle core. A candidate's limit does not apply here.
+_TIMEOUT_S = 1800
+
+Header = Literal["slim", "host", "full"]
+
+
+class Part(NamedTuple):
+    steps: tuple[Step, ...]
+    files: tuple[tuple[str, str], ...] = ()
+    cuda: bool = False
+
+
+class Vocabulary(NamedTuple):
+    """Names by which a fast route could come to differ from the stock build."""
+
+    words: frozenset[str]
+    """Every name in the stock headers."""
+    missing_macros: frozenset[str]
+    """Macros of the stock headers that the slim ones lack."""
+
+
+def header(kind: Header, flags: Sequence[str]) -> Part:
+    command = f"{compiler(kind, flags)} -x c++-header {HEADER} -o {HEADER}.gch"
+    plugin = f"{stock.cxx()} -shared -fPIC {quote(NATIVE / 'instantiate.cpp')} -o plugin.so"
+    # A compiler that takes no plugin gives a header that is as right, and slower to use.
+    step = Step(f"{HEADER}.gch", f"{plugin} && {command} -fplugin=./plugin.so || {command}")
+    cuda = kind == "host"
+    source = (NATIVE / "cuda" if cuda else NATIVE) / f"{kind}.h"
+    text = f'#include "{source}"\n#pragma warpboard instantiate\n'
+    return Part((step,), ((HEADER, text),), cuda)
+
+
+def compiler(kind: Header, flags: Sequence[str], *, cuda: bool = False) -> str:
+    """g++ as it must be called to make this header, and to use it."""
+    overlay = [] if kind == "full" else [f"-I{quote(NATIVE / 'overlay')}"]
+    system = stock.cxx_flags(cuda=cuda or kind == "host")
+    return " ".join([stock.cxx(), *overlay, system, *flags, NO_COLLECTION, "-pipe -w"])
+
+
+def binding() -> Part:
+    flags = ["-O1", "-fvisibility=hidden"]
+    command = f"{compiler('full', flags)} -c {quote(NATIVE / 'binding.cpp')} -o binding.o"
+    return Part((Step("binding.o", command),))
+
+
+def stubs() -> Part:
+    """Empty libraries with the names of torch's: the linker takes a second to read the real ones."""
+    files = [f"lib{name}.so" for name in stock.torch_libraries(cuda=True)]
+    command = f"{stock.cxx()} -shared -nostdlib -x c++ /dev/null"
+    return Part(tuple(Step(file, f"{command} -Wl,-soname,{file} -o {file}") for file in files))
+
+
+def names() -> Part:
+    full, slim = (f"{compiler(k, ())} -E -P -dD -x c++ {quote(NATIVE / k)}.h" for k in _COMPARED)
+    macros = r"sed -n 's/^#define \([A-Za-z0-9_]*\).*/\1/p'"
+    commands = {
+        "words": f"{full} -o full.i && {_words_of('full.i')} > words && {macros} full.i > full",
+        "slim": f"{slim} -o slim.i && {macros} slim.i > slim",
+    }
+    return Part(tuple(Step(name, command) for name, command in commands.items()))
+
+
+def nvcc_names() -> Part:
+    """What nvcc declares in every file, such as `threadIdx` and `normcdf`."""
+    command = f"{quote(toolchain.nvcc() or 'nvcc')} -E -Xcompiler -dD empty.cu -o empty.i"
+    step = Step("words", f"{command} && {_words_of('empty.i')} > words")
+    return Part((step,), (("empty.cu", ""),), cuda=True)
+
+
+_COMPARED: tuple[Header, Header] = ("full", "slim")
+
+
+def _words_of(file: str) -> str:
+    return f"tr -cs A-Za-z0-9_ '\\n' < {file} | sort -u"
+
+
+@lru_cache(maxsize=4)
+def vocabulary(folder: Path) -> Vocabulary:
+    words, full, slim = (read_names(folder / name) for name in ("words", "full", "slim"))
+    return Vocabulary(words, full - slim)
+
+
+def read_names(file: Path) -> frozenset[str]:
+    return frozenset(file.read_text().split())
+
+
+@cache
+def native_digest(cuda: bool) -> str:
+    files = [f for f in sorted(NATIVE.rglob("*.*")) if cuda or f.parent != NATIVE / "cuda"]
+    return digest([file.read_text() for file in files])
+
+
+class Parts:
+    """Makes each part when it is first needed, once among all processes."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._unfit: set[str] = set()
+
+    def get(self, *parts: Part) -> list[Path] | None:
+        """Their folders, or None if this toolchain cannot make one of them."""
+        found = [self._cache.find("headers", _key(part)) for part in parts]
+        if not all(found):
+            with ThreadPoolExecutor(len(parts)) as pool:
+                found = list(pool.map(self._make, parts))
+        folders = [folder for folder in found if folder]
+        return folders if len(folders) == len(parts) else None
+
+    def _make(self, part: Part) -> Path | None:
+        key = _key(part)
+        with self._cache.lock(key):
+            if (folder := self._cache.find("headers", key)) or key in self._unfit:
+                return folder
+            with self._cache.scratch() as scratch:
+                write_files(scratch, dict(part.files))
+                try:
+                    failed = bool(run_steps(part.steps, Policy(scratch=scratch), _TIMEOUT_S))
+                except (OutOfTime, OverLimit):
+                    failed = True
+                if failed:
+                    self._unfit.add(key)
+                    return None
+                for file in scratch.glob("*.i"):
+                    file.unlink()
+                return self._cache.store("headers", key, scratch)
+
+
+def _key(part: Part) -> str:
+    native = any("=native" in step.command for step in part.steps)
+    tools = (toolchain.versions(), toolchain.torch_build(), native and toolchain.processor())
+    return digest(part, native_digest(part.cuda), tools)
