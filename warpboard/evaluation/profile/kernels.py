@@ -11,12 +11,12 @@ from warpboard.evaluation.profile.peaks import Peaks
 from warpboard.evaluation.settings import Precision
 from warpboard.record import Record
 
-# In the order in which a tie is blamed: nothing can be gained beyond the warp slots.
+# In the order in which a tie is blamed: nothing can be gained beyond the slots.
 _LIMITERS = {
     "blocks_by_warps": "warp slots",
+    "blocks_by_slots": "block slots",
     "blocks_by_registers": "registers",
     "blocks_by_shared_memory": "shared memory",
-    "blocks_by_slots": "block slots",
 }
 _MAX_NAME_CHARACTERS = 160
 

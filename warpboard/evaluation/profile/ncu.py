@@ -12,7 +12,7 @@ METRICS = {
     "time_ns": "gpu__time_duration.sum",
     "dram_read_bytes": "dram__bytes_read.sum",
     "dram_write_bytes": "dram__bytes_write.sum",
-    "dram_pct": f"dram__throughput.avg.{_OF_PEAK}",
+    "dram_pct": f"gpu__dram_throughput.avg.{_OF_PEAK}",
     "l2_pct": f"lts__throughput.avg.{_OF_PEAK}",
     "l1_pct": f"l1tex__throughput.avg.{_OF_PEAK}",
     "l1_hit_pct": "l1tex__t_sector_hit_rate.pct",
@@ -95,6 +95,7 @@ def arguments(arch: str, launches: int, kernel: str | None = None) -> list[str]:
     """The options that profile the first launches after `cudaProfilerStart`."""
     return [
         *("--clock-control", "none", "--profile-from-start", "off"),
+        *("--target-processes", "application-only"),
         *("--csv", "--page", "raw", "--print-units", "base"),
         *("--launch-count", str(launches)),
         *(("--kernel-name", f"regex:{kernel}") if kernel else ()),

@@ -63,7 +63,6 @@ class Workspace:
             variables["TRITON_CACHE_DIR"] = str(subject.kernel_cache)
         policy = Policy(
             scratch=self.folder,
-            readable=tuple(path for path in (_NSIGHT, *_installation(program)) if path.exists()),
             writable=(subject.kernel_cache,) if subject.kernel_cache else (),
             gpu=gpu,
             counters=program.name == "ncu",
@@ -103,9 +102,3 @@ class Workspace:
 def workspace(subject: Subject) -> Iterator[Workspace]:
     with tempfile.TemporaryDirectory(prefix="warpboard-", ignore_cleanup_errors=True) as folder:
         yield Workspace(subject, Path(folder).resolve())
-
-
-def _installation(program: Path) -> list[Path]:
-    """The two tools that are folders of libraries, wherever a user has unpacked them."""
-    whole = program.parent.name.startswith(("nsight-compute", "compute-sanitizer"))
-    return [program.parent] if whole or (program.parent / "sections").is_dir() else [program]

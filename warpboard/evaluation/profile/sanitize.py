@@ -38,6 +38,7 @@ class Fault(Record):
 def arguments(tool: str) -> list[str]:
     return [
         *("--tool", tool, "--show-backtrace", "device", "--print-limit", "200"),
+        *("--target-processes", "application-only"),
         # torch's own kernels, which draw the inputs, are slow to instrument and not in question.
         *("--kernel-name-exclude", "kns=_ZN2at"),
         # Without padding, an overrun can land in the next allocation and pass for a good access.
@@ -87,7 +88,7 @@ def inspect(subject: Subject, options: Mapping[str, str]) -> Inspection:
     elif refusal := _REFUSAL.search(log):
         raise InstrumentError(f"compute-sanitizer cannot check this GPU: {refusal[1]}")
     elif failure:
-        raise InstrumentError(f"{tool} had found nothing when the call {failure}")
+        raise InstrumentError(f"{tool} had found nothing when the call {failure}\n{log[-500:]}".strip())
     else:
         text = f"{tool} found no {_SOUGHT[tool]} in one call."
     shown = [fault.model_dump(mode="json") for fault in faults[:_SHOWN_FAULTS]]

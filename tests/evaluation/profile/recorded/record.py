@@ -1,4 +1,4 @@
-"""Records the tools' output again, on a GPU: `python tests/evaluation/profile/recorded/record.py`."""
+"""Records the tools' output again. Run this file on a GPU; an argument names another folder."""
 
 import json
 import subprocess
