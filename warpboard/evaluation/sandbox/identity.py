@@ -36,7 +36,7 @@ def share_readable(plan: Plan) -> None:
                 with contextlib.suppress(OSError):
                     os.chown(name, -1, _GROUP, dir_fd=folder, follow_symlinks=False)
                     mode = status.st_mode & 0o707 | (status.st_mode & 0o500) >> 3
-                    os.chmod(name, mode, dir_fd=folder, follow_symlinks=False)
+                    os.chmod(name, mode, dir_fd=folder)
 
 
 def switch_user(plan: Plan) -> bool:
