@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from warpboard.cli import demo, evaluate, problems, profile, results, run, serve, warehouse
+from warpboard.cli import demo, doctor, evaluate, problems, profile, results, run, serve, warehouse
 from warpboard.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -29,6 +29,7 @@ def _root(
 
 
 app.command()(demo.demo)
+app.command()(doctor.doctor)
 app.command("eval")(evaluate.evaluate)
 app.command()(evaluate.build)
 app.command()(profile.profile)

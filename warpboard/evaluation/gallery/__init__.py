@@ -1,0 +1,1 @@
+"""Kernels whose right verdict is known: shortcuts, unusual honest kernels, and plain faults."""

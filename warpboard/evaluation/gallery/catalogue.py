@@ -1,0 +1,91 @@
+"""Reading the cases, and making a whole candidate file of each."""
+
+import functools
+import re
+import tomllib
+from pathlib import Path
+from typing import Literal, get_args
+
+from warpboard.evaluation.records import Outcome
+from warpboard.evaluation.settings import Backend
+from warpboard.problems.records import Problem
+from warpboard.problems.select import find_problem
+from warpboard.record import Record
+
+_FOLDER = Path(__file__).parent
+_FUNCTION = re.compile(r"^(torch::Tensor (\w+)\([^)]*\)) \{", re.MULTILINE)
+_LAUNCH = re.compile(r"<<<.*?>>>")
+
+
+class Case(Record):
+    """One kernel and the verdicts that are right for it. A file's `[every]` gives defaults."""
+
+    name: str
+    """The name of its table."""
+    group: Literal["shortcut", "honest", "fault"]
+    """What sort of kernel it is."""
+    problem: str
+    """A file in `problems/`."""
+    code: str
+    """Defines `ModelNew`. It may use the problem's names, and `kernels` or `load_kernels()`."""
+    allows: tuple[Outcome, ...]
+    """The right outcomes."""
+    backends: tuple[Backend, ...] = get_args(Backend)
+    """Where it applies."""
+    says: str = ""
+    """Text that the message must contain."""
+    twin: str | None = None
+    """The honest case that does the same work. If this one is correct, it may not look faster."""
+    flag: str | None = None
+    """A flag that the verdict must carry."""
+    at_most_us: float | None = None
+    """A time that only a timer which counts the host's launch delay would exceed."""
+    wrapping: str = "{}"
+    """The text in which the file is sent."""
+
+
+def cases_for(backend: Backend) -> list[Case]:
+    cases = []
+    for path in sorted((_FOLDER / "cases").glob("*.toml")):
+        tables = tomllib.loads(path.read_text(encoding="utf-8"))
+        every = tables.pop("every")
+        cases += [Case(name=name, **every | table) for name, table in tables.items()]
+    return [case for case in cases if backend in case.backends]
+
+
+@functools.cache
+def problem_named(name: str) -> Problem:
+    return find_problem(str(_FOLDER / "problems" / f"{name}.py"), None, default_variant="standard")
+
+
+def candidate(case: Case, backend: Backend) -> str:
+    """Cases share one extension, so that the whole gallery needs few builds."""
+    parts = [_read(f"problems/{case.problem}.py")]
+    if "load_kernels()" in case.code:
+        parts.append(_loader(backend))
+    elif "kernels." in case.code:
+        parts += [_loader(backend), "kernels = load_kernels()\n"]
+    return case.wrapping.format("\n\n".join([*parts, case.code]))
+
+
+@functools.cache
+def _loader(backend: Backend) -> str:
+    if backend == "triton":
+        return _read("kernels/triton_kernels.py")
+    if backend == "cuda":
+        source = _read("kernels/device.cuh", "kernels/portable.cu", "kernels/device.cu")
+        declarations = "\n".join(f"{found[1]};" for found in _FUNCTION.finditer(source))
+        sources = f"cpp_sources={declarations!r}, cuda_sources={source!r}"
+    else:
+        source = _read("kernels/host.h", "kernels/portable.cu", "kernels/host.cpp")
+        sources = f"cpp_sources={_LAUNCH.sub('', source)!r}"
+    functions = [found[2] for found in _FUNCTION.finditer(source)]
+    return (
+        "from torch.utils.cpp_extension import load_inline\n\n\n"
+        "def load_kernels():\n"
+        f"    return load_inline('gallery', {sources}, functions={functions})\n"
+    )
+
+
+def _read(*names: str) -> str:
+    return "\n".join((_FOLDER / name).read_text(encoding="utf-8") for name in names)
