@@ -7,7 +7,19 @@ from typing import Annotated
 
 import typer
 
-from warpboard.cli import demo, doctor, evaluate, problems, profile, results, run, serve, warehouse
+from warpboard.cli import (
+    demo,
+    doctor,
+    evaluate,
+    problems,
+    profile,
+    report,
+    results,
+    run,
+    serve,
+    show,
+    warehouse,
+)
 from warpboard.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -40,6 +52,8 @@ app.command()(serve.serve)
 app.command()(results.runs)
 app.command()(results.leaderboard)
 app.command()(results.compare)
+app.command()(report.report)
+app.command()(show.show)
 app.command()(results.sql)
 app.command()(results.export)
 app.add_typer(problems.app, name="problems")

@@ -1,0 +1,76 @@
+"""Keeps a folder equal to a set of pages, and touches nothing else in it.
+
+Each file begins with a comment that holds its own path and a fingerprint of what it was made
+from. That says which files are ours and which are current, with no list that a crash could put
+out of step. A copy under another name is the user's.
+"""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from warpboard.errors import UsageError
+
+_COMMENTS = {".html": "<!-- {} -->\n", ".css": "/* {} */\n", ".js": "/* {} */\n"}
+_FOLDERS = ("", "assets", "boards", "models", "problems", "episodes")
+_MAX_MARK_BYTES = 512
+
+
+@dataclass(frozen=True)
+class Page:
+    path: str
+    fingerprint: str
+    render: Callable[[], str]
+    """Called only if the fingerprint has changed."""
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def rendered_page(path: str, content: str) -> Page:
+    return Page(path, fingerprint(content), lambda: content)
+
+
+def synchronise(out: Path, pages: Sequence[Page]) -> None:
+    """Write the pages that changed, in order, then remove ours that are no longer among them."""
+    changed = [page for page in pages if not _is_current(out, page)]
+    for page in changed:
+        _write(out, page)
+    wanted = {page.path for page in pages}
+    for folder in _FOLDERS:
+        for file in (out / folder).glob("*.*"):
+            path = f"{folder}/{file.name}".lstrip("/")
+            if path not in wanted and _stored_fingerprint(file, path):
+                file.unlink()
+
+
+def _is_current(out: Path, page: Page) -> bool:
+    file = out / page.path
+    stored = _stored_fingerprint(file, page.path)
+    # A power cut can leave an empty file, and replacing one loses nothing.
+    if stored is None and file.exists() and file.stat().st_size:
+        raise UsageError(
+            f"{file} was not written by warpboard and would be replaced; "
+            "move it, or choose another folder with --out"
+        )
+    return stored == page.fingerprint
+
+
+def _stored_fingerprint(file: Path, path: str) -> str | None:
+    if file.suffix not in _COMMENTS or not file.is_file():
+        return None
+    with file.open("rb") as stream:
+        words = stream.readline(_MAX_MARK_BYTES).decode(errors="replace").split()
+    return words[3] if len(words) == 5 and words[1:3] == ["warpboard", path] else None
+
+
+def _write(out: Path, page: Page) -> None:
+    file = out / page.path
+    mark = _COMMENTS[file.suffix].format(f"warpboard {page.path} {page.fingerprint}")
+    file.parent.mkdir(exist_ok=True)
+    # Writers take turns, so one name serves for every draft, and a crash leaves at most one.
+    draft = out / ".warpboard-draft"
+    draft.write_bytes((mark + page.render()).encode())
+    draft.replace(file)

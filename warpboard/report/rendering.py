@@ -1,0 +1,57 @@
+"""The templates, and what they may call. Everything that they print is escaped."""
+
+from functools import cache, lru_cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from warpboard.evaluation.records import NOT_THE_MODELS_FAULT
+from warpboard.report import code, facts, figures, links, units
+from warpboard.warehouse.escaping import for_terminal
+
+_UNITS = (
+    units.counted,
+    units.dollars,
+    units.figure,
+    units.microseconds,
+    units.moment,
+    units.percent,
+    units.score,
+    units.seconds,
+    units.share,
+    units.times,
+    units.whole,
+    units.words,
+)
+
+
+def render(template: str, path: str, **values: object) -> str:
+    """The page that will lie at `path`."""
+    root = "../" * path.count("/")
+    return for_terminal(_environment().get_template(template).render(root=root, **values))
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("warpboard.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(
+        {unit.__name__: unit for unit in _UNITS},
+        highlighted=code.highlighted,
+        # Every episode of a problem shows the same reference.
+        reference=lru_cache(maxsize=1024)(code.highlighted),
+        marked_changes=code.marked_changes,
+    )
+    environment.globals.update(
+        changes=code.changes,
+        facts=facts,
+        figures=figures,
+        links=links,
+        unscored=NOT_THE_MODELS_FAULT,
+    )
+    return environment

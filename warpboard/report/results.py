@@ -1,0 +1,152 @@
+"""What the pages show, read from the warehouse's views. The report computes no statistic."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from warpboard.warehouse.database import fetch, reading
+from warpboard.warehouse.rows import Row
+
+_SQL = Path(__file__).parent / "sql"
+# Each of these has a `board` column.
+_VIEWS = (
+    "leaderboard",
+    "comparisons",
+    "problem_scores",
+    "problem_difficulty",
+    "fast_p_curve",
+    "score_by_turn",
+    "frontier",
+    "by_level",
+    "by_family",
+    "failure_kinds",
+    "tool_mix",
+    "time_split",
+    "first_correct_turn",
+    "history",
+)
+# Threads add floats in any order, and the last digits must not make a page look changed.
+_DIGITS = 9
+
+
+@dataclass(frozen=True)
+class Board:
+    """The results of one set of conditions, which can be ranked together."""
+
+    name: str
+    label: str
+    """The conditions that set it apart from the other boards."""
+    views: dict[str, list[Row]]
+
+    @property
+    def entries(self) -> list[Row]:
+        return self.views["leaderboard"]
+
+    @property
+    def scripted(self) -> bool:
+        return bool(self.entries[0]["scripted"])
+
+    def of(self, view: str, **wanted: object) -> list[Row]:
+        return [row for row in self.views[view] if wanted.items() <= row.items()]
+
+    @property
+    def remarks(self) -> dict[str, list[str]]:
+        """Each caution of the leaderboard, with the models that it is about."""
+        about = defaultdict(list)
+        for entry in self.entries:
+            for remark in entry["note"].split("; ") if entry["note"] else ():
+                about[remark].append(entry["model"])
+        return about
+
+    @property
+    def problems(self) -> list[Row]:
+        """One row for each, whatever its versions, by level and name."""
+        rows = {row["problem"]: row for row in self.views["problem_difficulty"]}
+        return sorted(rows.values(), key=lambda row: (row["level"] or 0, _natural(row["problem"])))
+
+    @cached_property
+    def episodes_by_problem(self) -> dict[str, list[Row]]:
+        return grouped(self.views["episodes"], "problem")
+
+    @cached_property
+    def cells(self) -> dict[tuple[str, str], Row]:
+        """The score of each model on each problem, with its best episode."""
+        best: dict[tuple[str, ...], str] = {}
+        for row in self.views["episodes"]:
+            best.setdefault(_cell(row), row["episode_id"])
+        return {
+            (row["model"], row["problem"]): row | {"episode_id": best[_cell(row)]}
+            for row in self.views["problem_scores"]
+        }
+
+
+@dataclass(frozen=True)
+class Results:
+    boards: list[Board]
+    """The one for the front page first."""
+    episodes: list[Row]
+    problems: dict[str, Row]
+    runs: list[Row]
+
+    @cached_property
+    def models(self) -> list[str]:
+        return sorted({entry["model"] for board in self.boards for entry in board.entries})
+
+    def boards_of(self, model: str) -> list[Board]:
+        return [board for board in self.boards if board.of("leaderboard", model=model)]
+
+
+def read_results(home: Path) -> Results:
+    with reading(home) as connection:
+        views = {view: _rounded(fetch(connection, f"FROM {view}")) for view in _VIEWS}
+        views["episodes"], problems, runs = (
+            _rounded(fetch(connection, (_SQL / f"{name}.sql").read_text()))
+            for name in ("episodes", "problems", "runs")
+        )
+    by_board = {view: grouped(rows, "board") for view, rows in views.items()}
+    names = list(by_board["leaderboard"])
+    boards = [
+        Board(name, _label(name, names), {view: rows[name] for view, rows in by_board.items()})
+        for name in names
+    ]
+    latest = {row["problem"]: row["latest"] for row in problems}
+    return Results(sorted(boards, key=_prominence), views["episodes"], latest, runs)
+
+
+def grouped(rows: Iterable[Row], column: str) -> dict[Any, list[Row]]:
+    """A value that no row has gives an empty list."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row[column]].append(row)
+    return groups
+
+
+def _cell(row: Row) -> tuple[str, ...]:
+    return row["model"], row["problem"], row["problem_version"]
+
+
+def _natural(name: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(9), name)
+
+
+def _rounded(rows: list[Row]) -> list[Row]:
+    return [
+        {name: round(it, _DIGITS) if isinstance(it, float) else it for name, it in row.items()}
+        for row in rows
+    ]
+
+
+def _label(name: str, names: list[str]) -> str:
+    shared = set.intersection(*(set(other.split(", ")) for other in names))
+    return ", ".join(part for part in name.split(", ") if part not in shared) or name
+
+
+def _prominence(board: Board) -> tuple[object, ...]:
+    """Real models before scripted players; then the widest comparison, then the usual tier."""
+    cells = sum(entry["problems"] for entry in board.entries)
+    tiers = ("default", "all", "single")
+    return board.scripted, -cells, tiers.index(board.entries[0]["tier"]), board.name
