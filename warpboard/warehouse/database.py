@@ -4,7 +4,6 @@ DuckDB lets one writing process lock out all others, and any reader lock out wri
 loads when it can, and a reader who finds the file both held and behind reads a private copy.
 """
 
-import logging
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -19,8 +18,6 @@ from warpboard.warehouse.asking import ask
 from warpboard.warehouse.journal import Journal
 from warpboard.warehouse.rows import Row
 
-log = logging.getLogger(__name__)
-
 FILENAME = "warpboard.duckdb"
 # A load during a run takes a fraction of this. After it, a copy is the quicker way to an answer.
 _READER_PATIENCE_S = 5.0
@@ -33,7 +30,8 @@ Connection = duckdb.DuckDBPyConnection
 
 def load(home: Path | str) -> bool:
     """Bring the file up to date. False if it is held or cannot be written: a later call will."""
-    return _try_load(Journal(home), patience_s=0)
+    with _loaded(Journal(home), patience_s=0) as done:
+        return done
 
 
 @contextmanager
@@ -43,8 +41,9 @@ def reading(home: Path | str) -> Iterator[Connection]:
     require_results(journal)
     with ExitStack() as stack:
         connection = _open_if_current(journal)
-        if connection is None and _try_load(journal, _READER_PATIENCE_S):
-            connection = _open_to_read(journal.home / FILENAME)
+        if connection is None:
+            with _loaded(journal, _READER_PATIENCE_S) as done:
+                connection = _open_to_read(journal.home / FILENAME) if done else None
         if connection is None:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="warpboard-")))
             connection = connect(_private_copy(journal, folder), read_only=True)
@@ -106,20 +105,26 @@ def is_held(error: Exception) -> bool:
     return in_this_process or "Could not set lock" in str(error)
 
 
-def _try_load(journal: Journal, patience_s: float) -> bool:
+def first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]
+
+
+@contextmanager
+def _loaded(journal: Journal, patience_s: float) -> Iterator[bool]:
+    """Whether the file was brought up to date. If so, no other load starts within the block."""
     path = journal.home / FILENAME
-    try:
-        with turn_to_write(journal, patience_s) as ours:
-            if ours:
+    with ExitStack() as stack:
+        try:
+            if done := stack.enter_context(turn_to_write(journal, patience_s)):
                 update(path, journal)
-            return ours
-    except (duckdb.Error, OSError) as error:
-        if not is_held(error):
-            cause = str(error).partition("\n")[0]
-            log.warning(
-                "%s is behind the journal (%s); see `warpboard warehouse check`", path, cause
-            )
-        return False
+        except (duckdb.Error, OSError) as error:
+            done = False
+            if not is_held(error):
+                loading.warn_once(
+                    f"{path} cannot be brought up to date ({first_line(error)}); "
+                    "nothing is lost, and `warpboard warehouse check` says more"
+                )
+        yield done
 
 
 def _open_to_read(path: Path) -> Connection | None:

@@ -143,9 +143,7 @@ class Journal:
             return {}
         with os.scandir(folder) as entries:
             return {
-                entry.name.removesuffix(
-                    ".jsonl"
-                ): f"{entry.stat().st_size} {entry.stat().st_mtime_ns}"
+                entry.name.removesuffix(".jsonl"): _file_stamp(entry.stat())
                 for entry in entries
                 if entry.name.endswith(".jsonl") and not entry.name.startswith(".")
             }
@@ -171,6 +169,10 @@ def _checked(name: str, what: str) -> str:
         f"{name!r} cannot be a {what}; use up to {_MAX_NAME_BYTES} printable characters, "
         "with no '/' and no leading '.'"
     )
+
+
+def _file_stamp(status: os.stat_result) -> str:
+    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 def _mark_changed(episodes: Path) -> None:

@@ -1,5 +1,6 @@
 """Copies what is new in the journal into an open database."""
 
+import functools
 import json
 import logging
 from collections.abc import Iterable, Sequence
@@ -14,8 +15,6 @@ from warpboard.warehouse.lines import Damaged
 from warpboard.warehouse.records import Event, Run
 from warpboard.warehouse.rows import Row, episode_rows, run_row
 from warpboard.warehouse.tables import EPISODE_TABLES, TABLES
-
-log = logging.getLogger(__name__)
 
 # DuckDB needs about ten times a batch's size to parse it.
 _BATCH_CHARACTERS = 16 * 2**20
@@ -52,10 +51,16 @@ def catch_up(connection: duckdb.DuckDBPyConnection, journal: Journal) -> None:
         try:
             run = journal.read_run(name)
         except Damaged as error:
-            log.warning("%s", error)
+            warn_once(str(error))
             continue
-        _load_episodes(connection, journal, run)
-        _load_run(connection, run, stamp)
+        damaged = _load_episodes(connection, journal, run)
+        _load_run(connection, run, None if damaged else stamp)  # so that a mended file is noticed
+
+
+@functools.cache
+def warn_once(message: str) -> None:
+    """A run loads every few seconds, and would say the same each time."""
+    logging.getLogger(__name__).warning("warning: %s", message)
 
 
 def _load_run(connection: duckdb.DuckDBPyConnection, run: Run, stamp: str | None) -> None:
@@ -69,14 +74,16 @@ def _load_run(connection: duckdb.DuckDBPyConnection, run: Run, stamp: str | None
     connection.commit()
 
 
-def _load_episodes(connection: duckdb.DuckDBPyConnection, journal: Journal, run: Run) -> None:
+def _load_episodes(connection: duckdb.DuckDBPyConnection, journal: Journal, run: Run) -> bool:
+    """Returns whether one of them was damaged."""
     known = "SELECT episode_id, stamp FROM internal.loaded WHERE run_name = ?"
     loaded = dict(connection.execute(known, [run.name]).fetchall())
     stamps = journal.episode_stamps(run.name)
-    batch = _Batch(replaced=sorted(loaded.keys() - stamps.keys()))
+    batch, damaged = _Batch(replaced=sorted(loaded.keys() - stamps.keys())), False
     for episode_id in sorted(name for name in stamps if stamps[name] != loaded.get(name)):
         events = finished_events(journal.episode(run.name, episode_id))
-        if not (tables := episode_rows(run, episode_id, events)):
+        damaged |= events is None
+        if not (tables := episode_rows(run, episode_id, events or [])):
             continue
         if episode_id in loaded:
             batch.replaced.append(episode_id)
@@ -87,15 +94,16 @@ def _load_episodes(connection: duckdb.DuckDBPyConnection, journal: Journal, run:
             _store(connection, run.name, batch)
             batch = _Batch()
     _store(connection, run.name, batch)
+    return damaged
 
 
-def finished_events(file: EpisodeFile) -> list[Event]:
-    """Nothing for an episode that is still in play, or damaged."""
+def finished_events(file: EpisodeFile) -> list[Event] | None:
+    """No events for an episode that is still in play; None, and a warning, if it is damaged."""
     try:
         return file.events() if file.may_have_ended() else []
     except Damaged as error:
-        log.warning("%s", error)
-        return []
+        warn_once(str(error))
+        return None
 
 
 def _store(connection: duckdb.DuckDBPyConnection, run_name: str, batch: _Batch) -> None:

@@ -15,7 +15,7 @@ _COLUMNS = [column.name for column in TABLES["episodes"] if column.name not in _
 def transcripts(journal: Journal, run: Run) -> Iterator[Row]:
     """For each episode, its row of `episodes` with its messages and its final kernel."""
     for episode_id in journal.episode_ids(run.name):
-        events = finished_events(journal.episode(run.name, episode_id))
+        events = finished_events(journal.episode(run.name, episode_id)) or []
         if tables := episode_rows(run, episode_id, events):
             (episode,) = tables["episodes"]
             final = (kernel["code"] for kernel in tables["kernels"] if kernel["submitted"])

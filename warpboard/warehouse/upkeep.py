@@ -16,7 +16,7 @@ from warpboard.warehouse.lines import Damaged
 from warpboard.warehouse.records import EpisodeStart
 from warpboard.warehouse.tables import TABLES
 
-# A first load of 100,000 episodes by another process takes about as long.
+# Enough for another process to finish a first load of 100,000 episodes.
 _PATIENCE_S = 300.0
 _REBUILD = "run `warpboard warehouse rebuild`"
 
@@ -33,11 +33,11 @@ def rebuild(home: Path, *, prune: bool = False) -> Path | None:
             aside = _empty(path, journal, prune=prune)
             database.update(path, journal)
         except duckdb.Error as error:
-            remedy = "close it there" if database.is_held(error) else "mend that"
-            cause = "another program has it open" if database.is_held(error) else error
-            first_line = str(cause).partition("\n")[0]
+            if database.is_held(error):
+                raise UsageError(f"another program has {path} open; close it there") from error
             raise UsageError(
-                f"cannot rebuild {path}: {first_line}; {remedy}, then try again"
+                f"cannot rebuild {path} ({database.first_line(error)}); "
+                "mend that, or move the file away, and try again"
             ) from error
     return aside
 
@@ -115,15 +115,15 @@ def _database_faults(journal: Journal) -> Iterator[str]:
                 database.update(path, journal)
     except (duckdb.Error, OSError) as error:
         if not database.is_held(error):
-            yield f"{path} cannot be loaded: {str(error).splitlines()[0]}; {_REBUILD}"
+            yield f"{path} cannot be loaded: {database.first_line(error)}; {_REBUILD}"
             return
     stored, expected = _stored_digests(journal), _expected_digests(journal)
     for name in sorted(stored.keys() | expected.keys()):
         if name not in before:
             yield f"run '{name}' has no journal; restore it, or {_REBUILD} with --prune"
         elif before[name] is not None and before[name] == journal.stamp(name):  # not in play
-            ours_, theirs = stored.get(name, {}), expected.get(name, {})
-            if differing := [table for table in TABLES if ours_.get(table) != theirs.get(table)]:
+            have, want = stored.get(name, {}), expected.get(name, {})
+            if differing := [table for table in TABLES if have.get(table) != want.get(table)]:
                 yield f"run '{name}' differs from its journal in {', '.join(differing)}; {_REBUILD}"
 
 

@@ -46,7 +46,7 @@ CREATE OR REPLACE VIEW by_tier AS
 SELECT
     model, tier, avg(score) AS score, avg(correct_rate) AS correct_rate, avg(fast_1) AS fast_1,
     count(score) AS problems, board
-FROM internal.cells('scored_episodes')
+FROM problem_scores JOIN internal.boards('scored_episodes') USING (board)
 GROUP BY board, model, tier
 ORDER BY model, board;
 

@@ -40,9 +40,15 @@ FROM _placed;
 
 CREATE OR REPLACE VIEW scored_episodes AS FROM internal.scoring('episodes');
 
+CREATE OR REPLACE MACRO internal.boards(source) AS TABLE
+SELECT DISTINCT
+    board, setting, hardware, backend, "precision", tf32, variant, tier, max_turns, max_tool_calls,
+    scripted
+FROM query_table(source);
+
 -- Each model's results on the version of each problem that it played last.
 CREATE OR REPLACE MACRO internal.cells(source) AS TABLE
-WITH _versions AS (
+WITH _versions AS MATERIALIZED (
     SELECT
         board, model, problem, problem_version,
         any_value(level) AS level,
@@ -67,19 +73,24 @@ WITH _versions AS (
         sum(cost_usd) FILTER (scored) AS scored_cost_usd,
         count(cost_usd) FILTER (scored) AS priced,
         min(cell_hash) <> max(cell_hash) AS mixed,
-        max(started_at) AS played_at,
-        any_value(setting) AS setting, any_value(hardware) AS hardware,
-        any_value(backend) AS backend, any_value("precision") AS "precision",
-        any_value(tf32) AS tf32, any_value(variant) AS variant, any_value(tier) AS tier,
-        any_value(max_turns) AS max_turns, any_value(max_tool_calls) AS max_tool_calls,
-        any_value(scripted) AS scripted
+        max(started_at) AS played_at
     FROM query_table(source)
     GROUP BY board, model, problem, problem_version
+),
+_superseded AS (
+    SELECT board, model, problem, problem_version
+    FROM _versions
+    -- Only these can have any, and ordering all the rest would take longer than the ranking.
+    WHERE problem IN (
+        SELECT problem FROM _versions GROUP BY problem
+        HAVING min(problem_version) <> max(problem_version)
+    )
+    QUALIFY row_number() OVER (
+        PARTITION BY board, model, problem
+        ORDER BY samples > 0 DESC, played_at DESC, problem_version
+    ) > 1
 )
-FROM _versions
-QUALIFY row_number() OVER (
-    PARTITION BY board, model, problem ORDER BY samples > 0 DESC, played_at DESC, problem_version
-) = 1;
+FROM _versions ANTI JOIN _superseded USING (board, model, problem, problem_version);
 
 CREATE OR REPLACE MACRO internal.share_above(speedups, p, samples) AS
 len([_s FOR _s IN speedups IF _s > p]) / nullif(samples, 0);

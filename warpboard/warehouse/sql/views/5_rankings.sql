@@ -1,18 +1,30 @@
 -- Rankings. Two models are only ever compared on the problems, at the versions, that both played.
 
 CREATE OR REPLACE MACRO internal.model_tests(source) AS TABLE
-WITH _shared AS (
-    SELECT board AS family, x.model AS a, y.model AS b, x.score AS score_a, y.score AS score_b
-    FROM query_table(source) AS x
-    JOIN query_table(source) AS y USING (board, problem, problem_version)
-    WHERE x.model < y.model AND x.samples > 0 AND y.samples > 0
+WITH _names AS MATERIALIZED (
+    -- The join below has a row for each pair of models and problem, so it runs on numbers.
+    SELECT board, model, row_number() OVER (ORDER BY board, model)::INT AS entry,
+        dense_rank() OVER (ORDER BY board)::SMALLINT AS family
+    FROM (SELECT DISTINCT board, model FROM query_table(source))
+),
+_numbered AS MATERIALIZED (
+    SELECT family, entry, hash(family, problem, problem_version) AS task, score
+    FROM (SELECT board, model, problem, problem_version, score FROM query_table(source))
+    JOIN _names USING (board, model)
+    WHERE score IS NOT NULL
+),
+_shared AS (
+    SELECT x.family, x.entry AS a, y.entry AS b, x.score AS score_a, y.score AS score_b
+    FROM _numbered AS x JOIN _numbered AS y ON x.task = y.task AND x.entry < y.entry
 )
-SELECT a AS model, b AS other, * EXCLUDE (family, a, b), family AS board
-FROM internal.both_ways('_shared');
+SELECT one.model, two.model AS other, tests.* EXCLUDE (family, a, b), one.board
+FROM internal.both_ways('_shared') AS tests
+JOIN _names AS one ON one.entry = tests.a
+JOIN _names AS two ON two.entry = tests.b;
 
 CREATE OR REPLACE MACRO comparisons_from(source) AS TABLE
 WITH _cells AS MATERIALIZED (
-    SELECT board, model, problem, problem_version, samples, score FROM internal.cells(source)
+    SELECT board, model, problem, problem_version, score FROM internal.cells(source)
 )
 FROM internal.model_tests('_cells')
 ORDER BY board, model, other;
@@ -22,7 +34,7 @@ CREATE OR REPLACE VIEW comparisons AS FROM comparisons_from('scored_episodes');
 CREATE OR REPLACE MACRO tier_comparisons_from(source) AS TABLE
 WITH _cells AS MATERIALIZED (
     SELECT setting, model, problem, problem_version, score, {'tier': tier, 'board': board} AS side
-    FROM internal.cells(source)
+    FROM internal.cells(source) JOIN internal.boards(source) USING (board)
     WHERE samples > 0
 ),
 _shared AS (
@@ -94,11 +106,7 @@ SELECT
     CASE WHEN bool_and(all_priced) THEN sum(cost_usd) END AS cost_usd,
     sum(scored_cost_usd) / nullif(sum(priced), 0) AS cost_per_episode_usd,
     cost_per_episode_usd * sum(samples) / nullif(sum(solved), 0) AS cost_per_solved_usd,
-    bool_or(mixed) AS mixed,
-    any_value(hardware) AS hardware, any_value(backend) AS backend,
-    any_value("precision") AS "precision", any_value(tf32) AS tf32, any_value(variant) AS variant,
-    any_value(tier) AS tier, any_value(max_turns) AS max_turns,
-    any_value(max_tool_calls) AS max_tool_calls, any_value(scripted) AS scripted
+    bool_or(mixed) AS mixed
 FROM query_table(source)
 LEFT JOIN _problems USING (board, problem)
 LEFT JOIN _draws USING (board)
@@ -106,7 +114,26 @@ GROUP BY board, model;
 
 CREATE OR REPLACE MACRO leaderboard_from(source) AS TABLE
 WITH _cells AS MATERIALIZED (FROM internal.cells(source)),
-_scored_cells AS (FROM _cells WHERE samples > 0),
+_measures AS (
+    SELECT
+        {'board': board, 'model': model, 'measure': unnest(['score', 'correct', 'fast'])} AS series,
+        unnest([list(score), list(correct_rate), list(fast_1)]) AS numbers
+    FROM _cells
+    WHERE samples > 0
+    GROUP BY board, model
+),
+_intervals AS (
+    SELECT
+        series.board AS board, series.model AS model,
+        max(low) FILTER (series.measure = 'score') AS score_low,
+        max(high) FILTER (series.measure = 'score') AS score_high,
+        max(low) FILTER (series.measure = 'correct') AS correct_rate_low,
+        max(high) FILTER (series.measure = 'correct') AS correct_rate_high,
+        max(low) FILTER (series.measure = 'fast') AS fast_1_low,
+        max(high) FILTER (series.measure = 'fast') AS fast_1_high
+    FROM internal.intervals('_measures')
+    GROUP BY ALL
+),
 _totals AS MATERIALIZED (FROM internal.totals('_cells')),
 -- Any two models with over half of the problems have some in common.
 _ranked AS (SELECT board, model FROM _totals WHERE coverage > 0.5),
@@ -124,10 +151,7 @@ _ranks AS (
     GROUP BY board, model
 )
 SELECT
-    rank, model, score,
-    -- The half results can pull both ends past an estimate of exactly 0 or 1.
-    if(enough, least(score_ends[1], score), NULL) AS score_low,
-    if(enough, greatest(score_ends[2], score), NULL) AS score_high,
+    rank, model, score, score_low, score_high,
     correct_rate, fast_1, geomean_speedup, cost_usd, problems, episodes,
     if(enough, least(best_rank, rank), NULL) AS rank_low,
     if(enough, greatest(worst_rank, rank), NULL) AS rank_high,
@@ -148,18 +172,16 @@ SELECT
         if(mixed, 'pools episodes whose settings or prompts differ', NULL),
         if(weak_baselines > 0, format('problems with a weak_baseline: {}', weak_baselines), NULL)
     ), '') AS note,
-    if(enough, least(correct_rate_ends[1], correct_rate), NULL) AS correct_rate_low,
-    if(enough, greatest(correct_rate_ends[2], correct_rate), NULL) AS correct_rate_high,
-    if(enough, least(fast_1_ends[1], fast_1), NULL) AS fast_1_low,
-    if(enough, greatest(fast_1_ends[2], fast_1), NULL) AS fast_1_high,
+    correct_rate_low, correct_rate_high, fast_1_low, fast_1_high,
     fast_1_5, fast_2, median_speedup, speed_of_light, k, pass_at_k, best_of_k,
     kernelbench_fast_0, kernelbench_fast_1, kernelbench_fast_2,
     coverage, solved, infra_errors, problem_errors, weak_baselines, flagged,
     input_tokens, output_tokens, cost_per_episode_usd, cost_per_solved_usd,
     hardware, backend, "precision", tf32, variant, max_turns, max_tool_calls, board
 FROM (SELECT *, problems >= internal.enough_problems() AS enough FROM _totals)
+JOIN internal.boards(source) USING (board)
 LEFT JOIN _ranks USING (board, model)
-LEFT JOIN internal.intervals('_scored_cells') USING (board, model)
+LEFT JOIN _intervals USING (board, model)
 ORDER BY scripted, board, rank NULLS LAST, score DESC NULLS LAST, model;
 
 CREATE OR REPLACE VIEW leaderboard AS FROM leaderboard_from('scored_episodes');

@@ -1,0 +1,70 @@
+-- 95% intervals for a mean over problems, by a seeded Bayesian bootstrap (Rubin, 1981). Each
+-- replicate gives each problem, with all of its samples, an exponential weight. Half a failure and
+-- half a perfect result stand for what a small sample has not met. For one pass or fail a problem
+-- that gives Jeffreys' interval, so five passes out of five do not read as certainty.
+
+-- One round of a 32-bit integer hash. DuckDB's own hash() and random() differ between releases.
+CREATE OR REPLACE MACRO internal.scramble(x) AS (xor(x, x >> 16) * 73244475) & 4294967295;
+
+-- Up to 1,024 numbers between 0 and 1, the same for the same seed.
+CREATE OR REPLACE MACRO internal.uniforms(seed, n) AS [
+    (internal.scramble(_c) + 0.5::DOUBLE) / 4294967296 FOR _c IN [
+        internal.scramble(_b) FOR _b IN [
+            internal.scramble(_a) FOR _a IN range(seed * 1024, seed * 1024 + n)
+        ]
+    ]
+];
+
+-- Beyond this many problems, neighbours in value share a weight with the mean and variance of
+-- their sum. That bounds the work, and loses only the little variance among such neighbours.
+CREATE OR REPLACE MACRO internal.weight_count() AS 64;
+
+-- `worst` and `best` weigh the two halves, and are Gamma(1/2).
+CREATE OR REPLACE VIEW internal.replicates AS
+SELECT
+    [-ln(_u) - 1 FOR _u IN draws[5:]] AS deviations,
+    -ln(draws[1]) * cos(2 * pi() * draws[2]) ** 2 AS worst,
+    -ln(draws[3]) * cos(2 * pi() * draws[4]) ** 2 AS best
+FROM (
+    SELECT internal.uniforms(seed, internal.weight_count() + 4) AS draws
+    FROM range(1, 2001) AS seeds(seed)
+);
+
+-- `source` has a `series`, and its `numbers`: one between 0 and 1 for each problem.
+CREATE OR REPLACE MACRO internal.intervals(source) AS TABLE
+WITH _series AS MATERIALIZED (
+    SELECT series, row_number() OVER () AS id, list_sort(numbers) AS sorted
+    FROM query_table(source)
+    WHERE len(numbers) >= internal.enough_problems()
+),
+_groups AS (
+    SELECT id, (place * internal.weight_count()) // n AS slot, count(*) AS size, sum(number) AS total
+    FROM (
+        SELECT id, len(sorted) AS n, unnest(range(len(sorted))) AS place, unnest(sorted) AS number
+        FROM _series
+    )
+    GROUP BY id, slot
+),
+_vectors AS MATERIALIZED (
+    SELECT
+        id, sum(size)::DOUBLE AS n, sum(total) AS sum_of_all,
+        list_resize(list(sqrt(size) ORDER BY slot), internal.weight_count(), 0) AS spreads,
+        list_resize(list(total / sqrt(size) ORDER BY slot), internal.weight_count(), 0) AS pulls
+    FROM _groups
+    GROUP BY id
+),
+_ends AS (
+    SELECT
+        id,
+        any_value(sum_of_all / n) AS mean,
+        quantile_cont(
+            (sum_of_all + list_dot_product(deviations, pulls) + best)
+            / (n + list_dot_product(deviations, spreads) + worst + best),
+            [0.025, 0.975]
+        ) AS ends
+    FROM internal.replicates, _vectors
+    GROUP BY id
+)
+-- The halves pull both ends past a mean of exactly 0 or 1.
+SELECT series, round(least(ends[1], mean), 12) AS low, round(greatest(ends[2], mean), 12) AS high
+FROM _ends JOIN _series USING (id);
