@@ -175,7 +175,9 @@ def make_start(
 ) -> EpisodeStart:
     tools = () if tier == "single" else ("compile_kernel", "benchmark_kernel", "submit_kernel")
     return EpisodeStart(
-        episode_id=_digest(run.name, model, problem.id, problem.variant, tier, sample),
+        episode_id=_digest(
+            run.name, run.started_at, model, problem.id, problem.variant, tier, sample
+        ),
         run_name=run.name,
         model=model,
         scripted=model.startswith("scripted/"),

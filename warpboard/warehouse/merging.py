@@ -1,12 +1,13 @@
 """Joins the journal of another home to this one. Nothing here is overwritten or doubled."""
 
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
 from warpboard.errors import UsageError
 from warpboard.record import Record
 from warpboard.warehouse import disk, lines
-from warpboard.warehouse.journal import Journal
+from warpboard.warehouse.journal import EpisodeFile, Journal
 from warpboard.warehouse.records import EpisodeStart, Event, Rescore, Run
 
 
@@ -36,26 +37,45 @@ def source_runs(home: Path, other: Path) -> list[Run]:
 def merge_run(home: Path, other: Path, run: Run) -> Merged:
     source, target = Journal(other), Journal(home)
     name = _name_in(target, run)
-    copied, conflicts = 0, []
     with target.claim(name):
+        if name == run.name:  # under another name its plan would not match its episodes
+            _copy_missing(source.folder(name).glob("*.json"), target.folder(name))
         here = target.read_run(name) if name in target.names() else None
         if here is None or (run.state == "finished" and here.state != "finished"):
             target.write_run(run.model_copy(update={"name": name}))
-        for episode_id in source.episode_ids(run.name):
-            new_id = _renamed(episode_id, run, name)
-            file = target.episode(name, new_id)
-            try:
-                ours, theirs = file.events(), source.episode(run.name, episode_id).events()
-                joined = _joined(ours, [_moved(event, name, new_id) for event in theirs])
-            except lines.Damaged:
-                ours, joined = [], None
-            if joined is None:
-                conflicts.append(episode_id)
-            elif joined != ours:
-                with disk.writing(file.path):
-                    disk.replace(file.path, b"".join(map(lines.encode, joined)))
-                copied += 1
-    return Merged(source_name=run.name, run_name=name, copied=copied, conflicts=tuple(conflicts))
+        copied = {
+            episode: _merge_episode(
+                source.episode(run.name, episode), target.episode(name, episode), name
+            )
+            for episode in source.episode_ids(run.name)
+        }
+    return Merged(
+        source_name=run.name,
+        run_name=name,
+        copied=sum(filter(None, copied.values())),
+        conflicts=tuple(episode for episode, changed in copied.items() if changed is None),
+    )
+
+
+def _copy_missing(files: Iterable[Path], folder: Path) -> None:
+    for file in files:
+        if not (folder / file.name).exists():
+            with disk.writing(folder / file.name):
+                disk.replace(folder / file.name, file.read_bytes())
+
+
+def _merge_episode(source: EpisodeFile, target: EpisodeFile, run_name: str) -> bool | None:
+    """Whether the target changed; None if the two cannot be joined."""
+    try:
+        ours, theirs = target.events(), [_moved(event, run_name) for event in source.events()]
+    except lines.Damaged:
+        return None
+    if (joined := _joined(ours, theirs)) is None:
+        return None
+    if joined != ours:
+        with disk.writing(target.path):
+            disk.replace(target.path, b"".join(map(lines.encode, joined)))
+    return joined != ours
 
 
 def _suffix(run: Run) -> str:
@@ -73,18 +93,9 @@ def _name_in(target: Journal, run: Run) -> str:
     return bare + suffix if run.name in taken else run.name
 
 
-def _renamed(episode_id: str, run: Run, name: str) -> str:
-    """Ids may be made from the run's name, so they take or lose the suffix as it does."""
-    if name == run.name:
-        return episode_id
-    suffix = _suffix(run)
-    return episode_id + suffix if name.endswith(suffix) else episode_id.removesuffix(suffix)
-
-
-def _moved(event: Event, run_name: str, episode_id: str) -> Event:
-    if isinstance(event, EpisodeStart):
-        return event.model_copy(update={"run_name": run_name, "episode_id": episode_id})
-    return event
+def _moved(event: Event, run_name: str) -> Event:
+    is_start = isinstance(event, EpisodeStart)
+    return event.model_copy(update={"run_name": run_name}) if is_start else event
 
 
 def _joined(ours: list[Event], theirs: list[Event]) -> list[Event] | None:

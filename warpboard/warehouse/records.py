@@ -5,12 +5,12 @@ from typing import Literal, Protocol
 
 from pydantic import JsonValue
 
+from warpboard.config.sweep import Tier as Tier
 from warpboard.evaluation.records import Machine, Outcome, Purpose, Verdict
 from warpboard.evaluation.settings import Backend, Precision
 from warpboard.problems.records import Problem
 from warpboard.record import Record
 
-Tier = Literal["single", "default", "all"]
 StopReason = Literal[
     "submitted",
     "turn_budget",

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from warpboard.evaluation.records import NOT_THE_MODELS_FAULT
+from warpboard.evaluation.settings import JudgeSettings
 from warpboard.warehouse.records import (
     EpisodeEnd,
     EpisodeStart,
@@ -17,6 +18,10 @@ from warpboard.warehouse.records import (
 )
 
 Row = dict[str, Any]
+
+# The settings of the judge that change a score, beyond those in an episode's own record.
+JUDGE_RULES = ("compile_baseline", "require_own_kernel")
+_DEFAULT_JUDGE = JudgeSettings()
 
 # Every request has these, so a sum that lacks one turn's is unknown. The others may be left out.
 _ALWAYS_SPENT = ("input_tokens", "output_tokens", "cost_usd")
@@ -61,7 +66,7 @@ def _episode(
         **(end.verdict.model_dump() if end.verdict else {"flags": ()}),
         **start.model_dump(exclude={"problem"}),
         **end.model_dump(exclude={"verdict", "evaluations"}),
-        **_total_usage([reply.usage for reply, _ in turns]),
+        **total_usage([reply.usage for reply, _ in turns]),
         **_rules(run),
         "problem": start.problem.id,
         "variant": start.problem.variant,
@@ -87,14 +92,16 @@ def _rules(run: Run) -> Row:
     limits = run.config.get("episode_limits")
     pairs = sorted(limits.items()) if isinstance(limits, dict) else []
     named = [f"{name} {value:.12g}" for name, value in pairs if isinstance(value, int | float)]
-    holdouts = run.config.get("holdout_variants")
+    holdouts, judge = run.config.get("holdout_variants"), run.config.get("judge")
+    chosen = judge if isinstance(judge, dict) else {}
     return {
+        **{name: chosen.get(name, getattr(_DEFAULT_JUDGE, name)) for name in JUDGE_RULES},
         "episode_limits": ", ".join(named) or None,
         "holdout_variants": sorted(map(str, holdouts)) if isinstance(holdouts, list) else [],
     }
 
 
-def _total_usage(usages: Sequence[Usage]) -> Row:
+def total_usage(usages: Sequence[Usage]) -> Row:
     total: Row = {}
     for name in Usage.model_fields:
         known = [value for usage in usages if (value := getattr(usage, name)) is not None]

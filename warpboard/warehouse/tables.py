@@ -6,6 +6,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from warpboard.evaluation.records import Machine, Verdict
+from warpboard.evaluation.settings import JudgeSettings
 from warpboard.record import Record
 from warpboard.warehouse.records import (
     EpisodeEnd,
@@ -17,6 +18,7 @@ from warpboard.warehouse.records import (
     ToolResult,
     Usage,
 )
+from warpboard.warehouse.rows import JUDGE_RULES
 
 _SCALARS = {str: "VARCHAR", int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", datetime: "TIMESTAMP"}
 
@@ -77,6 +79,7 @@ TABLES: dict[str, tuple[Column, ...]] = {
         Column("episode_limits", "VARCHAR", "Its limits on cost, tokens and time; null if none."),
         Column("holdout_variants", "VARCHAR[]", "The unseen variants that its run checks."),
         Column("holdouts_failed", "BIGINT", "On how many of them the final kernel failed."),
+        *[column for column in _fields(JudgeSettings) if column.name in JUDGE_RULES],
         *_fields(EpisodeEnd, ["verdict", "evaluations"]),
         *_fields(Usage),
         *_fields(EpisodeStart),

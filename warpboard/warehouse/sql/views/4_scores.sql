@@ -19,6 +19,8 @@ _placed AS (
             ', ',
             if(scripted, 'scripted', NULL), hardware, backend, "precision", if(tf32, 'tf32', NULL),
             variant || ' shapes',
+            if(compile_baseline, NULL, 'no compiled baseline'),
+            if(require_own_kernel, NULL, 'own kernel optional'),
             'unseen ' || nullif(array_to_string(holdout_variants, '+'), ''),
             episode_limits
         ) AS setting
