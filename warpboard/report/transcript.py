@@ -18,7 +18,7 @@ from warpboard.warehouse.records import (
     ToolResult,
     Usage,
 )
-from warpboard.warehouse.rows import _total_usage as total_usage
+from warpboard.warehouse.rows import total_usage
 
 
 @dataclass(frozen=True)
@@ -113,5 +113,8 @@ def _exchange(call: Call, result: ToolResult | None) -> Exchange:
     if not isinstance(arguments, dict):
         return Exchange(call.name, call.arguments, result)
     named = {"kernel_code": f"<{result.kernel_id}>"} if result and result.kernel_id else {}
-    listed = (f"{key}={named.get(key) or json.dumps(value)}" for key, value in arguments.items())
+    listed = (
+        f"{key}={named.get(key) or json.dumps(value, ensure_ascii=False)}"
+        for key, value in arguments.items()
+    )
     return Exchange(call.name, ", ".join(listed), result)
