@@ -23,6 +23,18 @@ test-gpu: $(READY)
 test-slow: $(READY)
 	$(BIN)/python -m pytest -m slow
 
+.tools/llama/bin/llama-server:
+	@command -v micromamba > /dev/null || { echo "This test installs llama.cpp with micromamba, which is not on PATH. Install micromamba and try again." >&2; exit 2; }
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/llama --channel conda-forge 'llama.cpp=9222=cpu*'
+
+.tools/smollm2.gguf: tests/agents/local_model/convert.py | $(READY)
+	mkdir -p .tools
+	$(BIN)/python -m tests.agents.local_model.convert $@
+
+.PHONY: test-local-model
+test-local-model: .tools/llama/bin/llama-server .tools/smollm2.gguf $(READY)
+	LLAMA_SERVER=$(word 1,$^) LLAMA_MODEL=$(word 2,$^) $(BIN)/python -m pytest -rP tests/agents/local_model
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -127,6 +127,8 @@ def connect(model: ModelSettings) -> Scripted:
 
 def _read(path: Path) -> _Script:
     document = read_document(path)
+    if not document.fields:
+        raise UsageError(f"{path} has no turns. Begin it with `turns:` or `episodes:`.")
     try:
         return _Script.model_validate(document.fields)
     except ValidationError as error:
