@@ -47,9 +47,7 @@ def summary(rows: list[dict], total: int) -> str:
     found = defaultdict(list)
     for row in rows:
         for finding in row["findings"]:
-            found[finding["kind"], finding["fatal"]].append(
-                row["id"].partition("/")[2] or row["id"]
-            )
+            found[finding["kind"], finding["fatal"]].append(row["id"])
     judged = [row for row in rows if row["outcome"]]
     rejected = [row["id"] for row in judged if row["outcome"] != "correct"]
     seconds = sum(row["audit_s"] + row["check_s"] for row in rows)
