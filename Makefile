@@ -35,6 +35,12 @@ test-slow: $(READY)
 test-local-model: .tools/llama/bin/llama-server .tools/smollm2.gguf $(READY)
 	LLAMA_SERVER=$(word 1,$^) LLAMA_MODEL=$(word 2,$^) $(BIN)/python -m pytest -rP tests/agents/local_model
 
+bench-cases: $(READY)
+	$(BIN)/python -m benchmarks.cases
+
+bench-orchestration: $(READY)
+	$(BIN)/python -m benchmarks.orchestration
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
