@@ -2,9 +2,9 @@
 episodes:
   - problem: swiglu
     turns:
-      - reasoning: This is elementwise, so one fused loop will do. Does it build?
-        calls: [{tool: compile_kernel, kernel: "{backend}/swiglu_undeclared.py"}]
-      - reasoning: The compiler knows no `siluf`. I have to write it out.
+      - reasoning: One fused loop will do, and it should build sooner without the headers.
+        calls: [{tool: compile_kernel, kernel: "{backend}/swiglu_headerless.py"}]
+      - reasoning: The compiler knows neither `torch` nor `siluf`. Headers in, and SiLU by hand.
         calls: [{tool: run_correctness, kernel: "{backend}/swiglu_plain.py"}]
       - text: It passes.
         calls: [{tool: submit_kernel, arguments: {kernel_id: k2}}]

@@ -9,7 +9,7 @@ torch::Tensor gated(torch::Tensor gate, torch::Tensor up) {
     return y;
 }
 """
-ext = load_inline("swiglu_undeclared", SOURCE, functions=["gated"], extra_cflags=["-O3"])
+ext = load_inline("swiglu_headerless", SOURCE, functions=["gated"], no_implicit_headers=True)
 
 
 class ModelNew(nn.Module):
