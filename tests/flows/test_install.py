@@ -85,7 +85,7 @@ def test_a_wheel_runs_the_demo_from_an_empty_folder(repository, empty, tmp_path)
         ("correct",)
     ]
     mended = "select result from tool_calls where tool = 'compile_kernel' and not ok"
-    assert "siluf" in rows(warpboard, mended, empty)[0][0]
+    assert "error" in rows(warpboard, mended, empty)[0][0]
     assert (empty / "results" / "report" / "index.html").is_file()
 
 

@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
+import os
+import sys
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from typing import Any, TypeVar
 
-import typer
 from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
@@ -17,7 +18,7 @@ from rich.table import Table
 from warpboard.flows.progress import Progress
 
 T = TypeVar("T")
-INTERRUPTED = 130  # what a shell reports for a command that SIGINT ended
+_INTERRUPTED = 130  # what a shell reports for a command that SIGINT ended
 _BAR_WIDTH = 24
 
 
@@ -34,7 +35,9 @@ def watched(job: Callable[[Progress], Coroutine[Any, Any, T]], *, bar: bool = Tr
         with _lines_shown(console, progress), live if bar else nullcontext():
             return asyncio.run(job(progress))
     except KeyboardInterrupt:
-        raise typer.Exit(INTERRUPTED) from None
+        # A plain exit would wait for the threads of builds and verdicts, which may take minutes.
+        sys.stdout.flush()
+        os._exit(_INTERRUPTED)
 
 
 def _counts(progress: Progress) -> str:

@@ -8,11 +8,12 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from prefect import flow, get_client, task
+from prefect import flow, get_client, runtime, task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
@@ -66,11 +67,14 @@ class _Work(Generic[T]):
 
 
 @dataclass
-class _Count:
+class _History:
+    """What Prefect has to record."""
+
+    flow_run: str | None = None
     tasks: int = 0
 
 
-_started: ContextVar[_Count] = ContextVar("started")
+_history: ContextVar[_History] = ContextVar("history")
 
 
 async def _do(title: str, work: _Work[Any]) -> State[Any]:
@@ -87,7 +91,7 @@ async def as_task(
     kind: str, title: str, body: Callable[[], Awaitable[T]], told: Callable[[T], str]
 ) -> T:
     work = _Work(body, lambda result: Completed(message=told(result)))
-    _started.get().tasks += 1
+    _history.get().tasks += 1
     return work.result(await _TASKS[kind](title, work, return_state=True))
 
 
@@ -95,8 +99,8 @@ async def as_flow(
     server: Server, title: str, body: Callable[[], Awaitable[T]], fault: Callable[[T], str | None]
 ) -> T:
     """Run the body as a flow run of this name. It counts as failed if `fault` gives a reason."""
-    count = _Count()
-    _started.set(count)
+    history = _History()
+    _history.set(history)
     if (context := FlowRunContext.get()) and context.flow_run and _is_ours(context):
         await get_client().set_flow_run_name(context.flow_run.id, title)
         return await body()
@@ -108,17 +112,19 @@ async def as_flow(
 
     @flow(name=FLOW_NAME, flow_run_name=_literal(title), persist_result=False)
     async def run() -> State[Any]:
+        history.flow_run = runtime.flow_run.id
         return await work.do()
 
     state = None
     try:
         state = await run(return_state=True)
-        if server.log:
-            await _keep_history(state, count.tasks)
     except Exception as error:
         if not (work.results or work.error):
             raise
         log.warning("Prefect did not record the end of the run: %s", described(error))
+    finally:
+        if server.log:
+            await _keep(history)
     return work.result(state)
 
 
@@ -131,21 +137,22 @@ def _literal(title: str) -> str:
     return title.replace("{", "{{").replace("}", "}}")
 
 
-async def _keep_history(state: State[Any], tasks: int) -> None:
+async def _keep(history: _History) -> None:
     """Task history reaches the server late, and our own server is about to stop."""
     for worker in (EventsWorker, APILogWorker):
         await asyncio.to_thread(worker.drain_all, timeout=_DRAIN_TIMEOUT_S, at_exit=False)
     ended = {
-        "flow_runs": {"id": {"any_": [str(state.state_details.flow_run_id)]}},
+        "flow_runs": {"id": {"any_": [history.flow_run]}},
         "task_runs": {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}},
     }
     recorded, changed_at = 0, time.monotonic()
-    async with get_client() as client:
-        while recorded < tasks and time.monotonic() - changed_at < _HISTORY_PATIENCE_S:
-            await asyncio.sleep(_HISTORY_POLL_S)
-            now = (await client.request("POST", "/task_runs/count", json=ended)).json()
-            if now > recorded:
-                recorded, changed_at = now, time.monotonic()
+    with suppress(Exception):  # the results do not depend on it
+        async with get_client() as client:
+            while recorded < history.tasks and time.monotonic() - changed_at < _HISTORY_PATIENCE_S:
+                await asyncio.sleep(_HISTORY_POLL_S)
+                now = (await client.request("POST", "/task_runs/count", json=ended)).json()
+                if now > recorded:
+                    recorded, changed_at = now, time.monotonic()
 
 
 @dataclass(frozen=True)

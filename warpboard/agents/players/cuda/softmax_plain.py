@@ -21,7 +21,9 @@ torch::Tensor row_softmax(torch::Tensor x) {
     return y;
 }
 """
-ext = load_inline("softmax_plain", DECLARATION, SOURCE, functions=["row_softmax"], extra_cuda_cflags=["-O3"])
+ext = load_inline(
+    "softmax_plain", DECLARATION, SOURCE, functions=["row_softmax"], extra_cuda_cflags=["-O3"]
+)
 
 
 class ModelNew(nn.Module):

@@ -18,7 +18,9 @@ torch::Tensor one_pass(torch::Tensor x) {
     return y;
 }
 """
-ext = load_inline("softmax_running_sum", DECLARATION, SOURCE, functions=["one_pass"], extra_cuda_cflags=["-O3"])
+ext = load_inline(
+    "softmax_running_sum", DECLARATION, SOURCE, functions=["one_pass"], extra_cuda_cflags=["-O3"]
+)
 
 
 class ModelNew(nn.Module):

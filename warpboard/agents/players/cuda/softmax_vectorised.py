@@ -47,7 +47,9 @@ torch::Tensor wide_softmax(torch::Tensor x) {
     return y;
 }
 """
-ext = load_inline("softmax_vectorised", DECLARATION, SOURCE, functions=["wide_softmax"], extra_cuda_cflags=["-O3"])
+ext = load_inline(
+    "softmax_vectorised", DECLARATION, SOURCE, functions=["wide_softmax"], extra_cuda_cflags=["-O3"]
+)
 
 
 class ModelNew(nn.Module):

@@ -11,7 +11,9 @@ torch::Tensor gated(torch::Tensor gate, torch::Tensor up) {
     return y;
 }
 """
-ext = load_inline("swiglu_headerless", DECLARATION, SOURCE, functions=["gated"], no_implicit_headers=True)
+ext = load_inline(
+    "swiglu_headerless", DECLARATION, SOURCE, functions=["gated"], no_implicit_headers=True
+)
 
 
 class ModelNew(nn.Module):

@@ -15,7 +15,9 @@ torch::Tensor swiglu(torch::Tensor gate, torch::Tensor up) {
     return y;
 }
 """
-ext = load_inline("swiglu_plain", DECLARATION, SOURCE, functions=["swiglu"], extra_cuda_cflags=["-O3"])
+ext = load_inline(
+    "swiglu_plain", DECLARATION, SOURCE, functions=["swiglu"], extra_cuda_cflags=["-O3"]
+)
 
 
 class ModelNew(nn.Module):

@@ -24,7 +24,9 @@ torch::Tensor wide_swiglu(torch::Tensor gate, torch::Tensor up) {
     return y;
 }
 """
-ext = load_inline("swiglu_vectorised", DECLARATION, SOURCE, functions=["wide_swiglu"], extra_cuda_cflags=["-O3"])
+ext = load_inline(
+    "swiglu_vectorised", DECLARATION, SOURCE, functions=["wide_swiglu"], extra_cuda_cflags=["-O3"]
+)
 
 
 class ModelNew(nn.Module):
