@@ -28,15 +28,15 @@ def blame(problem: Problem, limit_s: float) -> Iterator[None]:
         place = _place(problem, error)
         raise ProblemError(f"{place}: still running after {limit_s:g} s") from None
     except (Exception, SystemExit) as error:
-        raise ProblemError(describe(problem, error)) from error
+        raise ProblemError(_describe(problem, error)) from error
 
 
-def describe(problem: Problem, error: BaseException) -> str:
+def _describe(problem: Problem, error: BaseException) -> str:
     """One line: where in the problem's file the error arose, and what it was."""
     if isinstance(error, SyntaxError) and error.filename == problem.path:
         return f"{problem.path}:{error.lineno or 1}: {type(error).__name__}: {error.msg}"
     cause = str(error).strip().partition("\n")[0]
-    return f"{_place(problem, error)}: {type(error).__name__}: {cause}"
+    return f"{_place(problem, error)}: {type(error).__name__}: {cause}".removesuffix(": ")
 
 
 def _place(problem: Problem, error: BaseException) -> str:
