@@ -17,7 +17,7 @@ torch::Tensor affine(torch::Tensor x, double scale, double shift) {
 }
 """
 
-LOAD = f"load_inline('ops', cpp_sources={CPP!r}, functions=['affine'], extra_cflags=['-O2'])"
+LOAD = f"load_inline('ops', cpp_sources={CPP!r}, functions=['affine'])"
 HEADER = "import torch\nfrom torch import nn\nfrom torch.utils.cpp_extension import load_inline\n"
 
 

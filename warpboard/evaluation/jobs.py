@@ -82,7 +82,7 @@ class Jobs:
         try:
             answer = station.ask(problem, {"do": "audit"}, lambda _: None)
         except ProblemError as error:
-            return _audit_of(problem, Finding(kind="broken", message=str(error), fatal=True))
+            return _audit_of(problem, Finding(kind="problem_error", message=str(error), fatal=True))
         audit = Audit.model_validate(answer["audit"])
         if audit.sound:
             with contextlib.suppress(OSError):

@@ -5,6 +5,7 @@ inherits its memory, so no key, seed or other candidate may ever have been there
 """
 
 import contextlib
+import ctypes
 import gc
 import importlib
 import os
@@ -21,6 +22,7 @@ from typing import NoReturn
 from warpboard.evaluation.channel import Channel, Closed
 
 _ROLES = {"judge": "warpboard.evaluation.judge", "runner": "warpboard.evaluation.runner"}
+_MOST_NVML_USERS = 1000  # it counts its initialisations, and closes at the last shutdown
 _GRACE_S = 5  # for a sandbox to end its processes before it is killed
 
 
@@ -29,12 +31,23 @@ def main(control_fd: int, scratch_root: str, preload: list[str]) -> None:
     for module in preload:
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
+    _leave_nvml()
     gc.freeze()  # or a child's first collection would copy every page
     try:
         _Zygote(socket.socket(fileno=control_fd), roles).serve()
     finally:
         shutil.rmtree(scratch_root, ignore_errors=True)
     os._exit(0)
+
+
+def _leave_nvml() -> None:
+    """Importing torch asks NVML for the GPUs. Its thread and open files cannot serve a child."""
+    del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
+    with contextlib.suppress(OSError):
+        library = ctypes.CDLL("libnvidia-ml.so.1", mode=os.RTLD_NOLOAD)
+        for _ in range(_MOST_NVML_USERS):
+            if library.nvmlShutdown():
+                break
 
 
 class _Zygote:
