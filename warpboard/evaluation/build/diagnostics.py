@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import NamedTuple
 
 from warpboard.evaluation.build.extension import CPP_FILE, CUDA_FILE, Extension
@@ -19,35 +20,38 @@ _LOCATED = re.compile(
 _OWN_FILE = re.compile(rf"(?:^|[ /])({re.escape(CPP_FILE)}|{re.escape(CUDA_FILE)})$")
 _NVCC_CONTEXT = re.compile(rf"at line (\d+)(?: of (?:\S*/)?{re.escape(CUDA_FILE)})?$")
 _NVCC_DETAIL = re.compile(r" {10,}(argument types|operand types|function |detected during|inst)")
+_CARET = re.compile(r"[ |~]*\^[ ~]*")
 _LONG_PATH = re.compile(r"(?<![\w.])/[^\s:'\"]*/include/")
 _BINDING_HINT = "Each name in `functions` must be declared in `cpp_sources`, once."
 
 
 class Error(NamedTuple):
     text: str
-    origin: str
+    file: str
+    line: int
     """Where the compiler put it, which may be in a header."""
     place: tuple[str, int] | None
     """The line of `main.cpp` or `cuda.cu` that caused it."""
     notes: tuple[str, ...] = ()
+    excerpt: str = ""
+    """What surrounds the compiler's caret. Models do write whole kernels on one line."""
 
 
 def errors_in(output: str) -> list[Error]:
     errors: list[Error] = []
     context = None  # g++ says "required from here" before the error that it belongs to
     in_error = False
-    for line in output.splitlines():
+    for previous, line in pairwise(["", *output.split("\n")]):
         found = _LOCATED.match(line[: 4 * _MAX_LINE])
         if not found:
-            if in_error and _NVCC_DETAIL.match(line):
-                at = _NVCC_CONTEXT.search(line)
-                errors[-1] = _noted(errors[-1], line.strip(), at and (CUDA_FILE, int(at[1])))
+            if in_error:
+                errors[-1] = _continued(errors[-1], previous, line)
             continue
         kind, number = found["kind"] or "", int(found["gcc"] or found["nvcc"])
         own = _OWN_FILE.search(found["file"])
         place = (own[1], number) if own else None
         if kind.endswith("error"):
-            errors.append(Error(found["text"], f"{found['file']}:{number}", place or context))
+            errors.append(Error(found["text"], found["file"], number, place or context))
             context, in_error = None, True
         elif kind == "note" and in_error:
             errors[-1] = _noted(errors[-1], found["text"].strip(), place)
@@ -62,6 +66,16 @@ def explain(extension: Extension, outputs: Iterable[str]) -> str:
     """The message for a failed build, from the output of each step that failed."""
     blocks = [block for output in outputs for block in _blocks(extension, output)]
     return "\n".join(dict.fromkeys(blocks))
+
+
+def _continued(error: Error, previous: str, line: str) -> Error:
+    if _NVCC_DETAIL.match(line):
+        at = _NVCC_CONTEXT.search(line)
+        return _noted(error, line.strip(), (CUDA_FILE, int(at[1])) if at else None)
+    if _CARET.fullmatch(line) and not error.excerpt and _OWN_FILE.search(error.file):
+        start = max(0, line.index("^") - _MAX_LINE // 4)
+        return error._replace(excerpt=previous[start : start + _MAX_LINE // 2].strip())
+    return error
 
 
 def _noted(error: Error, note: str, place: tuple[str, int] | None) -> Error:
@@ -85,11 +99,13 @@ def _block(extension: Extension, error: Error) -> str:
     notes = list(error.notes)
     if located:
         argument, number, source = located
+        if len(source) > _MAX_LINE // 2 and error.excerpt:
+            source = f"...{error.excerpt}..."
         lines = [f"{argument}:{number}: error: {error.text}", f"    {source.strip()}"]
         if argument == "functions" and "declared" in error.text:
             notes = [_BINDING_HINT]
     else:
-        lines = [f"{error.origin}: error: {error.text}"]
+        lines = [f"{error.file}:{error.line}: error: {error.text}"]
     return "\n".join(map(_short, [*lines, *(f"  note: {note}" for note in notes)]))
 
 

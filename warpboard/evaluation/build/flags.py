@@ -33,10 +33,10 @@ class HostFlags(NamedTuple):
     """Flags for g++, apart by whether a precompiled header depends on them."""
 
     code: tuple[str, ...] = ()
-    macros: tuple[str, ...] = ()
+    other: tuple[str, ...] = ()
 
     def macro_names(self) -> set[str]:
-        return {found[1] for flag in self.macros if (found := _MACRO.fullmatch(flag))}
+        return {found[1] for flag in self.other if (found := _MACRO.fullmatch(flag))}
 
     def unoptimised(self) -> "HostFlags":
         return self._replace(code=tuple(f for f in self.code if not _OPTIMISE.fullmatch(f)))
@@ -87,12 +87,12 @@ def _options(words: Iterator[str]) -> Iterator[tuple[str, str]]:
 
 
 def _sorted(words: Sequence[str]) -> HostFlags | None:
-    code, macros = [], []
+    code, other = [], []
     for word in words:
         if _OPTIMISE.fullmatch(word) or _CODE.fullmatch(word):
             code.append(word)
-        elif _MACRO.fullmatch(word):
-            macros.append(word)
-        elif not _WARNING.fullmatch(word):
+        elif _MACRO.fullmatch(word) or _WARNING.fullmatch(word):
+            other.append(word)
+        else:
             return None
-    return HostFlags(tuple(code), tuple(macros))
+    return HostFlags(tuple(code), tuple(other))

@@ -18,7 +18,7 @@ from warpboard.evaluation.sandbox.policy import Policy
 NATIVE = Path(__file__).resolve().with_name("native")
 HEADER = "header.h"
 # GCC's collector walks the whole precompiled header, so keep it from running below 2 GB.
-NO_COLLECTION = "--param ggc-min-heapsize=2000000"
+_NO_COLLECTION = "--param ggc-min-heapsize=2000000"
 # The full header takes a minute on an idle core. A candidate's limit does not apply here.
 _TIMEOUT_S = 1800
 
@@ -41,7 +41,7 @@ class Vocabulary(NamedTuple):
 
 
 def header(kind: Header, flags: Sequence[str]) -> Part:
-    command = f"{compiler(kind, flags)} -x c++-header {HEADER} -o {HEADER}.gch"
+    command = f"{compiler(kind, flags)} -w -x c++-header {HEADER} -o {HEADER}.gch"
     plugin = f"{stock.cxx()} -shared -fPIC {quote(NATIVE / 'instantiate.cpp')} -o plugin.so"
     # A compiler that takes no plugin gives a header that is as right, and slower to use.
     step = Step(f"{HEADER}.gch", f"{plugin} && {command} -fplugin=./plugin.so || {command}")
@@ -55,24 +55,24 @@ def compiler(kind: Header, flags: Sequence[str], *, cuda: bool = False) -> str:
     """g++ as it must be called to make this header, and to use it."""
     overlay = [] if kind == "full" else [f"-I{quote(NATIVE / 'overlay')}"]
     system = stock.cxx_flags(cuda=cuda or kind == "host")
-    return " ".join([stock.cxx(), *overlay, system, *flags, NO_COLLECTION, "-pipe -w"])
+    return " ".join([stock.cxx(), *overlay, system, *flags, _NO_COLLECTION, "-pipe"])
 
 
 def binding() -> Part:
     flags = ["-O1", "-fvisibility=hidden"]
-    command = f"{compiler('full', flags)} -c {quote(NATIVE / 'binding.cpp')} -o binding.o"
+    command = f"{compiler('full', flags)} -w -c {quote(NATIVE / 'binding.cpp')} -o binding.o"
     return Part((Step("binding.o", command),))
 
 
 def stubs() -> Part:
-    """Empty libraries with the names of torch's: the linker takes a second to read the real ones."""
+    """Empty libraries with the names of torch's, which the linker is slow to read."""
     files = [f"lib{name}.so" for name in stock.torch_libraries(cuda=True)]
     command = f"{stock.cxx()} -shared -nostdlib -x c++ /dev/null"
     return Part(tuple(Step(file, f"{command} -Wl,-soname,{file} -o {file}") for file in files))
 
 
 def names() -> Part:
-    full, slim = (f"{compiler(k, ())} -E -P -dD -x c++ {quote(NATIVE / k)}.h" for k in _COMPARED)
+    full, slim = (f"{compiler(k, ())} -w -E -P -dD -x c++ {quote(NATIVE / k)}.h" for k in _COMPARED)
     macros = r"sed -n 's/^#define \([A-Za-z0-9_]*\).*/\1/p'"
     commands = {
         "words": f"{full} -o full.i && {_words_of('full.i')} > words && {macros} full.i > full",

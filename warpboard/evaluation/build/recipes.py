@@ -46,7 +46,7 @@ class Recipe(NamedTuple):
 
 
 Ladder = Generator[Recipe, dict[str, str], Trust]
-"""Yields recipes, is sent the output of their failed steps, and ends with what that failure means."""
+"""Yields recipes, is sent the output of their failed steps, and ends with its trust in the last."""
 
 
 def cpp_ladder(extension: Extension, store: Parts) -> Ladder:
@@ -75,7 +75,7 @@ def over_header(
     extension: Extension, kind: Header, folder: Path, given: HostFlags, source: str, output: str
 ) -> Step:
     words = [parts.compiler(kind, given.code, cuda=extension.with_cuda), stock.name_flag(extension)]
-    words += [*given.macros, f"-include {quote(folder / parts.HEADER)}"]
+    words += [*given.other, f"-include {quote(folder / parts.HEADER)}"]
     return Step(output, f"{' '.join(words)} -c {source} -o {output}")
 
 

@@ -19,8 +19,8 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
-OPENS_BRANCH = ("if", "ifdef", "ifndef")
-CONDITIONALS = (*OPENS_BRANCH, "elif", "elifdef", "elifndef", "else", "endif")
+_OPENS_BRANCH = ("if", "ifdef", "ifndef")
+CONDITIONALS = (*_OPENS_BRANCH, "elif", "elifdef", "elifndef", "else", "endif")
 
 
 class Unsplittable(Exception):
@@ -75,7 +75,7 @@ def pair_brackets(tokens: Sequence[Token]) -> dict[int, int]:
     stack: list[int] = []
     for index, token in enumerate(tokens):
         word = token.text[1:] if token.kind == "directive" else None
-        if token.text in _CLOSERS or word in OPENS_BRANCH:
+        if token.text in _CLOSERS or word in _OPENS_BRANCH:
             stack.append(index)
         elif word in CONDITIONALS:
             if not stack or tokens[stack[-1]].kind != "directive":

@@ -34,16 +34,16 @@ extern "C" unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t sh
 
 // The overloads of crt/math_functions.hpp.
 #define WARPBOARD_INTEGERS(R, A, B)                        \
-  inline R min(A a, B b) { return R(a) < R(b) ? a : b; }   \
-  inline R max(A a, B b) { return R(a) > R(b) ? a : b; }
+  inline R min(A a, B b) { return (R)a < (R)b ? a : b; }   \
+  inline R max(A a, B b) { return (R)a > (R)b ? a : b; }
 #define WARPBOARD_SIGNS(T)                                 \
   WARPBOARD_INTEGERS(T, T, T)                              \
   WARPBOARD_INTEGERS(unsigned T, unsigned T, unsigned T)   \
   WARPBOARD_INTEGERS(unsigned T, T, unsigned T)            \
   WARPBOARD_INTEGERS(unsigned T, unsigned T, T)
 #define WARPBOARD_FLOATS(R, A, B)                          \
-  inline R min(A a, B b) { return fmin(R(a), R(b)); }      \
-  inline R max(A a, B b) { return fmax(R(a), R(b)); }
+  inline R min(A a, B b) { return fmin((R)a, (R)b); }      \
+  inline R max(A a, B b) { return fmax((R)a, (R)b); }
 WARPBOARD_SIGNS(int)
 WARPBOARD_SIGNS(long)
 WARPBOARD_SIGNS(long long)
