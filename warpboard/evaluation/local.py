@@ -62,7 +62,6 @@ class LocalEvaluator:
             memory_bytes=int(settings.memory_limit_gb * 2**30),
         )
         self._zygote = Zygote(_PRELOAD + (_PRELOAD_GPU if settings.on_gpu else ()))
-        self._zygote.forker()
         self._preparer = Preparer(settings, self.builder, self._zygote, arch)
         self._jobs = Jobs(settings, self.builder)
         self._stations = [Station(settings, gpu, self._zygote) for gpu in gpus]
@@ -81,6 +80,7 @@ class LocalEvaluator:
             station.close()
 
     async def machine(self) -> Machine:
+        self._zygote.forker()  # a run asks this first, and torch can be imported meanwhile
         gpu = self._stations[0].gpu if self._stations else None
         versions = await self._off_loop(toolchain.versions)
         return Machine(
@@ -96,7 +96,7 @@ class LocalEvaluator:
     async def build(self, code: str, *, confirm: bool = False, stock: bool = False) -> Build:
         start = time.perf_counter()
         try:
-            prepared = await _retrying(lambda: self._prepare(code, confirm, stock))
+            prepared = await self._retrying(lambda: self._prepare(code, confirm, stock))
         except BrokenWorker as error:
             seconds = time.perf_counter() - start
             return Build(ok=False, outcome="infra_error", message=str(error), seconds=seconds)
@@ -108,7 +108,7 @@ class LocalEvaluator:
         """With `confirm`, as in any submission, only the stock build can fail a compilation."""
         code, confirm = source.strip_fences(code), confirm or purpose == "submit"
         try:
-            verdict = await _retrying(lambda: self._judge(problem, code, purpose, confirm))
+            verdict = await self._retrying(lambda: self._judge(problem, code, purpose, confirm))
         except ProblemError as error:
             return Verdict(outcome="problem_error", message=str(error))
         except BrokenWorker as error:
@@ -123,7 +123,7 @@ class LocalEvaluator:
     ) -> Inspection:
         code = source.strip_fences(code)
         try:
-            return await _retrying(lambda: self._inspect(instrument, problem, code, options))
+            return await self._retrying(lambda: self._inspect(instrument, problem, code, options))
         except (BrokenWorker, ProblemError) as error:
             return Inspection(ok=False, text=str(error))
 
@@ -132,7 +132,7 @@ class LocalEvaluator:
             return await self._on_device(lambda station: self._jobs.audit(station, problem))
 
         try:
-            return await _retrying(audit)
+            return await self._retrying(audit)
         except BrokenWorker as error:
             return self._jobs.unaudited(problem, str(error))
 
@@ -221,15 +221,17 @@ class LocalEvaluator:
             if not station.drained:
                 self._idle.put_nowait(station)
 
+    async def _retrying(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        for _ in range(_ATTEMPTS - 1):
+            with contextlib.suppress(BrokenWorker):
+                return await attempt()
+        try:
+            return await attempt()
+        except BrokenWorker as error:
+            raise BrokenWorker(f"{error} {self._zygote.last_words()}".strip()) from error
+
     async def _off_loop(self, work: Callable[[], T]) -> T:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._threads, work)
         except OSError as error:  # a full disk, or no more processes or descriptors
             raise BrokenWorker(f"{type(error).__name__}: {error}") from error
-
-
-async def _retrying(attempt: Callable[[], Awaitable[T]]) -> T:
-    for _ in range(_ATTEMPTS - 1):
-        with contextlib.suppress(BrokenWorker):
-            return await attempt()
-    return await attempt()

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -17,6 +19,14 @@ from warpboard.evaluation.sandbox.policy import clean_environment
 
 _OUTPUT_TAIL_BYTES = 8192
 _END_TIMEOUT_S = 60  # the driver can take many seconds to tear down a hung context
+_STOP_TIMEOUT_S = 8
+_ENVIRONMENT = {
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # the other check makes CUDA unforkable
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",  # no pool of processes beside a timed call
+    "OPENBLAS_NUM_THREADS": "1",
+    # By default a waiting OpenMP thread spins for milliseconds, on a core that its peer needs.
+    "GOMP_SPINCOUNT": "2000",
+}
 
 
 class BrokenWorker(Exception):
@@ -100,38 +110,59 @@ class Zygote:
         self._preload = preload
         self._lock = threading.Lock()
         self._running: tuple[subprocess.Popen[bytes], Forker] | None = None
+        self._closed = False
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as this object)
 
     def forker(self) -> Forker:
         with self._lock:
-            if self._running is None or self._running[0].poll() is not None:
-                self._running = self._start()
+            if self._closed:
+                raise BrokenWorker("the evaluator has been closed")
+            if self._running and not _alive(self._running[1]):
+                self._stop()
+            self._running = self._running or self._start()
             return self._running[1]
+
+    def last_words(self) -> str:
+        """The exception with which a zygote died, if one did."""
+        text = os.pread(self._log.fileno(), 2**20, 0).decode(errors="replace").strip()
+        return text.rpartition("\n")[2] if "Traceback" in text else ""
 
     def close(self) -> None:
         with self._lock:
-            if self._running:
-                process, forker = self._running
-                self._running = None
+            self._closed = True
+            self._stop()
+
+    def _stop(self) -> None:
+        if self._running:
+            (process, forker), self._running = self._running, None
+            with forker.control, contextlib.suppress(OSError):
                 forker.control.shutdown(socket.SHUT_RDWR)
-                forker.control.close()
-                threading.Thread(target=process.wait, daemon=True).start()
+            try:
+                process.wait(_STOP_TIMEOUT_S)
+            except subprocess.TimeoutExpired:  # still importing torch, so it has no children
+                process.kill()
+                process.wait()
+            shutil.rmtree(forker.scratch_root, ignore_errors=True)
 
     def _start(self) -> tuple[subprocess.Popen[bytes], Forker]:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         scratch_root = tempfile.mkdtemp(prefix="warpboard-")
-        environment = clean_environment() | {
-            "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # the other check makes CUDA unforkable
-            "TORCHINDUCTOR_COMPILE_THREADS": "1",  # no pool of processes beside a timed call
-            "OPENBLAS_NUM_THREADS": "1",
-        }
         command = [sys.executable, "-P", "-u", "-m", "warpboard.evaluation.zygote"]
         with theirs:
             process = subprocess.Popen(
                 [*command, str(theirs.fileno()), scratch_root, *self._preload],
                 pass_fds=[theirs.fileno()],
-                env=environment,
+                env=clean_environment() | _ENVIRONMENT,
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
                 start_new_session=True,  # Ctrl-C is for the orchestrator, which then closes us
             )
         return process, Forker(ours, Path(scratch_root))
+
+
+def _alive(forker: Forker) -> bool:
+    """A zygote never writes to this socket, so it is ready only when the zygote has gone."""
+    poller = select.poll()
+    poller.register(forker.control, select.POLLIN)
+    return not poller.poll(0)

@@ -81,6 +81,8 @@ class _Zygote:
         if not role:
             self.selector.unregister(control)
             self.control = None
+            for pid in self.lifelines:
+                self._end(pid)
             return
         channel, output, lifeline = fds
         pid = os.fork()
@@ -92,6 +94,8 @@ class _Zygote:
         self.selector.register(lifeline, selectors.EVENT_READ, pid)
 
     def _end(self, pid: int) -> None:
+        if pid in self.kill_at:
+            return
         self.selector.unregister(self.lifelines[pid])
         self.kill_at[pid] = time.monotonic() + _GRACE_S
         os.kill(pid, signal.SIGTERM)
