@@ -49,3 +49,9 @@ lint: $(READY)
 
 bench-public-suites: $(READY)
 	$(BIN)/python -m benchmarks.public_suites $(SUITE) --level 1 --level 2
+
+bench-profile: $(READY)
+	$(BIN)/python -m benchmarks.profile
+
+bench-report: $(READY)
+	$(BIN)/python -m benchmarks.report
