@@ -5,12 +5,28 @@
 
 #include <assert.h>
 #include <cuda.h>
-#include <cuda_runtime.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+
+// cuda_runtime.h keeps its templates for kernels, such as cudaFuncSetAttribute, behind __CUDACC__.
+// The three guards keep out the device functions that are behind it too.
+#define __CUDA_INCLUDE_COMPILER_INTERNAL_HEADERS__
+#include <crt/host_config.h>
+#include <cuda_runtime_api.h>
+#include <channel_descriptor.h>
+#include <driver_functions.h>
+#include <vector_functions.h>
+#include <utility>
+#define __COMMON_FUNCTIONS_H__
+#define __DEVICE_FUNCTIONS_H__
+#define __DEVICE_LAUNCH_PARAMETERS_H__
+#define __CUDACC__
+#include <cuda_runtime.h>
+#undef __CUDACC__
+#undef __CUDA_INCLUDE_COMPILER_INTERNAL_HEADERS__
 
 // Under nvcc, torch includes these, and the stock build's flags turn their operators off.
 #define __CUDA_NO_HALF_OPERATORS__ 1
