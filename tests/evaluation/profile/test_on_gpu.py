@@ -68,17 +68,6 @@ async def test_a_large_matmul_is_compute_bound_on_the_tensor_pipe(triton):
     assert total["flop_per_byte"] > total["ridge_flop_per_byte"]
 
 
-async def test_a_kernel_after_hundreds_of_launches_is_still_found(cuda):
-    code = launching(*["nothing_much"] * 300, "horner", "horner")
-    earlier = json.dumps({"time_us": 1e6, "launches": 1, "total": None, "kernels": []})
-    found = await inspected(cuda, "profile", code, previous=earlier)
-    kernels = {kernel["name"]: kernel for kernel in found.data["kernels"]}
-    assert found.data["launches"] == 302 > profiler.MAX_LAUNCHES
-    assert kernels["horner"]["counters"]["bound"] == "compute"
-    assert kernels["nothing_much"]["counters"]["bound"] == "launch"
-    assert "launches 1 → 302" in found.text
-
-
 async def test_a_planted_overrun_is_found_at_its_line(cuda):
     found = await inspected(cuda, "sanitize", launching("overrun"))
     assert "Invalid __global__ write" in found.text
@@ -122,3 +111,14 @@ async def test_a_correct_submission_carries_its_counters(cuda):
     assert verdict.outcome == "correct", verdict.message
     assert verdict.bound == "memory"
     assert 0 < sum(verdict.stalls_pct.values()) <= 100
+
+
+async def test_a_kernel_after_hundreds_of_launches_is_still_found(cuda):
+    code = launching(*["nothing_much"] * 300, "horner", "horner")
+    earlier = json.dumps({"time_us": 1e6, "launches": 1, "total": None, "kernels": []})
+    found = await inspected(cuda, "profile", code, previous=earlier)
+    kernels = {kernel["name"]: kernel for kernel in found.data["kernels"]}
+    assert found.data["launches"] == 302 > profiler.MAX_LAUNCHES
+    assert kernels["horner"]["counters"]["bound"] == "compute"
+    assert kernels["nothing_much"]["counters"]["bound"] == "launch"
+    assert "launches 1 → 302" in found.text

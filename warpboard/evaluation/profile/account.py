@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from warpboard.evaluation.profile.counters import COMPUTE_UNITS, Access, Counters
+from warpboard.evaluation.profile.counters import PIPES, Access, Counters
 from warpboard.evaluation.profile.hints import hints
 from warpboard.evaluation.profile.kernels import Kernel, Profile
 
@@ -58,20 +58,19 @@ def _detail(kernel: Kernel) -> list[str]:
 
 def _counter_rows(c: Counters, limiter: str | None) -> dict[str, str]:
     stalls = ", ".join(f"{state} {pct:.1f}%" for state, pct in (c.stalls_pct or {}).items())
-    conflicts = c.bank_conflict_pct
+    pipes = ", ".join(f"{pipe} {_pct(getattr(c, key))}" for key, pipe in PIPES.items())
     return {
         "DRAM": f"{_pct(c.dram_pct)} of peak: read {_amount(c.dram_read_gb_s)} GB/s, "
         f"write {_amount(c.dram_write_gb_s)} GB/s",
         "caches": f"L1 hits {_pct(c.l1_hit_pct)}, busy {_pct(c.l1_pct)}; "
         f"L2 hits {_pct(c.l2_hit_pct)}, busy {_pct(c.l2_pct)}",
-        "pipes": ", ".join(f"{u} {_pct(getattr(c, key))}" for key, u in COMPUTE_UNITS.items()),
+        "pipes": f"{pipes}; issue slots {_pct(c.issue_pct)}",
         "roofline": f"{_amount(c.gflop_s)} GFLOP/s, {_amount(c.flop_per_byte)} FLOP/byte "
         f"(ridge {_amount(c.ridge_flop_per_byte)})",
         "occupancy": f"{_pct(c.occupancy_pct)} of a possible {_pct(c.theoretical_occupancy_pct)} "
         f"(set by {limiter or 'n/a'}); {_amount(c.eligible_warps)} eligible warps a scheduler",
         "sectors": f"per load {_sectors(c.loads)}, per store {_sectors(c.stores)}",
-        "waste": f"bank conflicts {_pct(conflicts)} of shared-memory passes, "
-        f"spills {_amount(c.local_bytes)} B",
+        "waste": f"bank conflicts {_pct(c.bank_conflict_pct)}, spills {_amount(c.local_bytes)} B",
         "stalls": stalls or "n/a",
     }
 

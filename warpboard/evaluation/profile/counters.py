@@ -17,19 +17,20 @@ BUSY_PCT = 60
 _LAUNCH_NS = 4000
 _SECTOR_BYTES = 32
 _TOP_STALLS = 5
-MEMORY_UNITS = {"dram_pct": "DRAM", "l2_pct": "L2", "l1_pct": "L1 and shared memory"}
-COMPUTE_UNITS = {
+PIPES = {
     "fma_pipe_pct": "FMA",
     "tensor_pipe_pct": "tensor",
     "alu_pipe_pct": "ALU",
     "lsu_pipe_pct": "load/store",
     "sfu_pipe_pct": "special function",
     "fp64_pipe_pct": "FP64",
-    "issue_pct": "instruction issue",
 }
+# A full load/store pipe is memory traffic, not arithmetic.
+_MEMORY_UNITS = {"dram_pct", "l2_pct", "l1_pct", "lsu_pipe_pct"}
+_COMPUTE_UNITS = {*PIPES, "issue_pct"} - _MEMORY_UNITS
 _AVERAGED = (
-    *MEMORY_UNITS,
-    *COMPUTE_UNITS,
+    *_MEMORY_UNITS,
+    *_COMPUTE_UNITS,
     *("l1_hit_pct", "l2_hit_pct", "occupancy_pct", "theoretical_occupancy_pct", "eligible_warps"),
 )
 
@@ -75,9 +76,6 @@ class Counters(Record):
     """Traffic to local memory: spilled registers, and arrays indexed at run time."""
     stalls_pct: dict[str, float] | None
 
-    def busiest(self, units: dict[str, str]) -> tuple[str, float]:
-        return max(((units[key], getattr(self, key) or 0) for key in units), key=lambda u: u[1])
-
 
 def counters_of(launches: Sequence[Launch], peaks: Peaks, precision: Precision) -> Counters:
     """Rates are totals over the total time, and every percentage is weighted by time."""
@@ -115,9 +113,8 @@ def _bound(launch: Launch) -> Bound | None:
     values = launch.values
     if "dram_pct" not in values or "issue_pct" not in values:
         return None
-    # A full load/store pipe is memory traffic, not arithmetic.
-    memory = max(values.get(unit, 0) for unit in (*MEMORY_UNITS, "lsu_pipe_pct"))
-    compute = max(values.get(unit, 0) for unit in COMPUTE_UNITS if unit != "lsu_pipe_pct")
+    memory = max(values.get(unit, 0) for unit in _MEMORY_UNITS)
+    compute = max(values.get(unit, 0) for unit in _COMPUTE_UNITS)
     if max(memory, compute) >= BUSY_PCT:
         return "memory" if memory > compute else "compute"
     return "launch" if values["time_ns"] < _LAUNCH_NS else "latency"

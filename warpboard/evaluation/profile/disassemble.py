@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pydantic import JsonValue
 
 from warpboard.evaluation.profile import sass
-from warpboard.evaluation.profile.job import copy_libraries, replay_command
 from warpboard.evaluation.profile.kernels import display_name
 from warpboard.evaluation.profile.programs import Workspace, require, workspace
 from warpboard.evaluation.profile.sass import Function
+from warpboard.evaluation.profile.staging import copy_libraries, replay_command
 from warpboard.evaluation.profile.subject import InstrumentError, Subject
 from warpboard.evaluation.records import Inspection
 

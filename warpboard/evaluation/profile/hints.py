@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from warpboard.evaluation.profile.counters import BUSY_PCT, COMPUTE_UNITS, Counters
+from warpboard.evaluation.profile.counters import BUSY_PCT, PIPES, Counters
 from warpboard.evaluation.profile.kernels import Kernel
 
 # Each threshold is where the fault starts to cost about a quarter of the unit that it wastes.
@@ -58,11 +58,18 @@ def _limit(kernel: Kernel, counters: Counters, *, wasteful: bool) -> Iterator[st
     elif counters.bound == "latency":
         yield from _waiting(kernel, counters)
     elif counters.bound == "compute":
-        unit, pct = counters.busiest(COMPUTE_UNITS)
-        remedy = "do fewer products" if unit == "tensor" else "execute fewer instructions"
-        yield f"The limit is {unit}, at {pct:.0f}% of peak. To go faster, {remedy}."
+        yield _computing(counters)
     elif counters.bound == "memory" and not wasteful:
         yield _moving(counters)
+
+
+def _computing(counters: Counters) -> str:
+    pipes = {unit: getattr(counters, key) or 0 for key, unit in PIPES.items()}
+    pipe = max(pipes, key=pipes.__getitem__)
+    if pipes[pipe] < BUSY_PCT:
+        return "Instruction issue is the limit. Simplify indexing, and load wider."
+    remedy = "Do fewer products" if pipe == "tensor" else "Give it fewer instructions"
+    return f"The {pipe} pipe is the limit, at {pipes[pipe]:.0f}% of peak. {remedy}."
 
 
 def _moving(counters: Counters) -> str:

@@ -7,15 +7,19 @@ from pydantic import ValidationError
 
 from warpboard.evaluation.profile import ncu, trace
 from warpboard.evaluation.profile.account import account
-from warpboard.evaluation.profile.job import TRACE_FILE, replay_command
+from warpboard.evaluation.profile.job import TRACE_FILE
 from warpboard.evaluation.profile.kernels import Profile, function_name, profile_of, sampled_profile
 from warpboard.evaluation.profile.ncu import Launch
 from warpboard.evaluation.profile.programs import find, workspace
+from warpboard.evaluation.profile.staging import replay_command
 from warpboard.evaluation.profile.subject import InstrumentError, Subject
 from warpboard.evaluation.records import Inspection
 
-# Each launch is replayed about ten times, so a loop of thousands must be sampled.
-MAX_LAUNCHES = 16
+# A launch is replayed 17 times, which takes 0.4 s on an H100, so a long loop must be sampled.
+MAX_LAUNCHES = 12
+# A monitor such as DCGM takes the counters for a moment at a time.
+_ATTEMPTS = 3
+_TAKEN = "driver resource was unavailable"
 _LOG = "ncu.log"
 _WITHOUT_COUNTERS = "Bandwidth, hit rates, pipes, occupancy and stalls are missing: "
 _NOT_PERMITTED = (
@@ -60,23 +64,26 @@ def measure(subject: Subject, *, kernel: str | None = None, counters_only: bool 
         names = ", ".join(each.name for each in profile.kernels)
         raise InstrumentError(f"No kernel matches `{kernel}`. The call launches: {names}.")
     if profile.kernels[0].counters is None and not kernel:
-        counted += _count(subject, profile.kernels[0].name)
+        counted += _count(subject, profile.kernels[0].name, launches=2)
         profile = sampled_profile(traced, counted, *rules)
     note = f"Counters come from {len(counted)} of the launches. Name a kernel to see only its own."
     return profile.model_copy(update={"note": note})
 
 
-def _count(subject: Subject, kernel: str | None) -> list[Launch]:
+def _count(subject: Subject, kernel: str | None, launches: int = MAX_LAUNCHES) -> list[Launch]:
     assert subject.gpu is not None
     program = find("ncu")
     if program is None:
         raise _NoCountersError("`ncu` was not found. Install Nsight Compute and put it on PATH.")
     pattern = re.sub(r"\W", ".", function_name(kernel)) if kernel else None
-    options = ncu.arguments(subject.gpu.arch, MAX_LAUNCHES, pattern)
-    with workspace(subject) as space:
-        command = [str(program), *options, "--log-file", _LOG, *replay_command(space, "counters")]
-        finished = space.run(command, gpu=True)
-        log, failure = space.read(_LOG), space.failure(finished)
+    options = ncu.arguments(subject.gpu.arch, launches, pattern)
+    for _ in range(_ATTEMPTS):
+        with workspace(subject) as space:
+            replay = replay_command(space, "counters")
+            finished = space.run([program, *options, "--log-file", _LOG, *replay], gpu=True)
+            log, failure = space.read(_LOG), space.failure(finished)
+        if _TAKEN not in log:
+            break
     if failure is None:
         return ncu.parse(log)
     if finished.timed_out:

@@ -1,7 +1,5 @@
-"""The program that the tools watch: one call of a candidate. It runs in the sandbox."""
+"""One call of a candidate. It runs in the sandbox, where a tool watches it."""
 
-import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -102,9 +100,3 @@ def main() -> int:
         print(explain(error))
         return 1
     return 0
-
-
-if __name__ == "__main__":
-    status = main()
-    sys.stdout.flush()
-    os._exit(status)  # tearing down torch takes half a second

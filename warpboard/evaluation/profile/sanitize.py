@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from warpboard.evaluation.build.extension import CUDA_FILE
-from warpboard.evaluation.profile.job import replay_command
 from warpboard.evaluation.profile.kernels import display_name
 from warpboard.evaluation.profile.programs import require, workspace
+from warpboard.evaluation.profile.staging import replay_command
 from warpboard.evaluation.profile.subject import InstrumentError, Subject
 from warpboard.evaluation.records import Inspection
 from warpboard.evaluation.source import FILENAME
@@ -88,7 +88,9 @@ def inspect(subject: Subject, options: Mapping[str, str]) -> Inspection:
     elif refusal := _REFUSAL.search(log):
         raise InstrumentError(f"compute-sanitizer cannot check this GPU: {refusal[1]}")
     elif failure:
-        raise InstrumentError(f"{tool} had found nothing when the call {failure}\n{log[-500:]}".strip())
+        raise InstrumentError(
+            f"{tool} had found nothing when the call {failure}\n{log[-500:]}".strip()
+        )
     else:
         text = f"{tool} found no {_SOUGHT[tool]} in one call."
     shown = [fault.model_dump(mode="json") for fault in faults[:_SHOWN_FAULTS]]

@@ -7,6 +7,9 @@ from warpboard.record import Record
 
 _INSTRUCTION = re.compile(r"^\s*/\*([0-9a-f]{4,})\*/\s+(.+?)\s*;", re.MULTILINE)
 _RESOURCES = re.compile(r"Function (\S+):\s+REG:(\d+) STACK:(\d+) SHARED:(\d+)")
+# From Hopper on, a kernel with any shared memory is listed with the driver's kilobyte as well.
+_RESERVING = re.compile(r"code for sm_(?:9\d|\d{3})")
+_RESERVED_BYTES = 1024
 _GLOBAL_LOADS = ("LDG", "LDGSTS")
 _WIDTH_BYTES = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "128": 16, "256": 32}
 
@@ -35,7 +38,11 @@ class Function(Record):
 
 def parse(dump: str) -> list[Function]:
     """The kernels in the output of `cuobjdump -res-usage -sass`."""
-    resources = {symbol: tuple(map(int, rest)) for symbol, *rest in _RESOURCES.findall(dump)}
+    reserved = _RESERVED_BYTES if _RESERVING.search(dump) else 0
+    resources = {
+        symbol: (int(registers), int(stack), max(int(shared) - reserved, 0))
+        for symbol, registers, stack, shared in _RESOURCES.findall(dump)
+    }
     pieces = re.split(r"^\s*Function : (\S+)\s*$", dump, flags=re.MULTILINE)
     bodies = dict(zip(pieces[1::2], pieces[2::2], strict=True))
     return [_function(symbol, body, resources.get(symbol)) for symbol, body in bodies.items()]

@@ -1,5 +1,7 @@
 """Records the tools' output again. Run this file on a GPU; an argument names another folder."""
 
+import csv
+import io
 import json
 import subprocess
 import sys
@@ -32,6 +34,16 @@ def without_encodings(dump):
     return "".join(" ".join(line.split()) + "\n" for line in lines if line.strip())
 
 
+def trimmed(log):
+    """Without the hundred device attributes that ncu adds to every row."""
+    rows = list(csv.reader(line for line in log.splitlines() if line.startswith('"')))
+    kept = [at for at, name in enumerate(rows[0]) if not name.startswith(("device__", "numa__"))]
+    table = io.StringIO()
+    writer = csv.writer(table, quoting=csv.QUOTE_ALL, lineterminator="\n")
+    writer.writerows([row[at] for at in kept] for row in rows)
+    return log.partition('"')[0] + table.getvalue()
+
+
 def torch_trace(scratch):
     x = torch.rand(1024, 1024, device="cuda")
     with torch.autograd.profiler.profile(use_device="cuda", use_kineto=True) as run:
@@ -49,7 +61,7 @@ def recordings(scratch):
     arch = visible_gpus()[0].arch
     known = f"{scratch}/known"
     output("nvcc", f"-arch=sm_{arch}", "-lineinfo", HERE / "main.cu", "-o", known)
-    yield "ncu.csv", output("ncu", *ncu.arguments(arch, 8), known, *"01234567")
+    yield "ncu.csv", trimmed(output("ncu", *ncu.arguments(arch, 8), known, *"01234567"))
     for tool, kernel in (("memcheck", "8"), ("racecheck", "9")):
         log = output("compute-sanitizer", *sanitize.arguments(tool), known, "4", kernel)
         yield f"{tool}.log", log
