@@ -11,6 +11,7 @@ from warpboard.config.load import load_sweep, stored_sweep
 from warpboard.config.mistakes import SECTIONS
 from warpboard.config.model import ModelSettings
 from warpboard.errors import UsageError
+from warpboard.problems.layout import built_in
 
 EXAMPLE = Path(warpboard.config.__file__).parent / "examples" / "compare.yaml"
 KEY = "0a1b2c3d4e5f6a7b8c9d0e1f"
@@ -130,7 +131,7 @@ def test_models_share_settings_through_an_anchor(load):
         ("models:\n- model:\xa0a/b\n  label: c", "not tabs or no-break spaces"),
         ("```yaml\nmodels: a/b\n```", "Remove the Markdown fences"),
         ("models: {model: a/b, reasoning_effort: high.}", "write one plain word"),
-        ("- a/b", ":1: a sweep is a set of `key: value` lines"),
+        ("- a/b", ":1: this is not a set of `key: value` lines"),
         ("", "No model is named"),
     ],
 )
@@ -181,6 +182,12 @@ def test_paths_are_relative_to_the_file_and_flags_to_this_folder(load, tmp_path)
         f"{tmp_path}/home/p",
     )
     assert load(text, problems=["y.py"]).problems == (f"{tmp_path}/elsewhere/y.py",)
+
+
+def test_a_built_in_id_is_not_taken_for_a_folder_of_that_name(load, tmp_path):
+    name = next(iter(built_in()))
+    (tmp_path / name).mkdir()
+    assert load(f"models: a/b\nproblems: {name}").problems == (name,)
 
 
 def test_the_environment_wins_over_dotenv_and_resume_reads_it_again(load, tmp_path):

@@ -66,7 +66,7 @@ def read_document(path: Path) -> Document:
     root = _compose(read_text(path), document)
     fields = _value(root, (), document) if root else {}
     if not isinstance(fields, dict):
-        document.refuse(1, "a sweep is a set of `key: value` lines. Begin with `models:`.")
+        document.refuse(1, "this is not a set of `key: value` lines. Is it the right file?")
     document.fields = fields
     return document
 
@@ -84,7 +84,7 @@ def _compose(text: str, document: Document) -> yaml.Node | None:
         line = text.count("\n", 0, error.position) + 1
         document.refuse(line, "a control character. Save the file as plain UTF-8 text.")
     if len(roots) > 1:
-        document.refuse(_line(roots[1]), "a second YAML document. Keep one sweep in a file.")
+        document.refuse(_line(roots[1]), "a second YAML document. Keep one in a file.")
     return roots[0] if roots else None
 
 

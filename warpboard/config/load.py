@@ -14,6 +14,7 @@ from warpboard.config.mistakes import SECTIONS, explain
 from warpboard.config.model import ModelSettings
 from warpboard.config.sweep import Sweep
 from warpboard.errors import UsageError
+from warpboard.problems.layout import built_in
 
 
 def load_sweep(path: Path | None, **overrides: object) -> Sweep:
@@ -117,7 +118,7 @@ def _problem(pattern: object, folder: Path) -> object:
         return pattern
     text = str(pattern).strip().replace("\\", "/")
     first = re.split("[/:]", text)[0]
-    there = first in {child.name for child in folder.glob("*")}
+    there = first in {child.name for child in folder.glob("*")} and text not in built_in()
     return _absolute(text, folder) if there or re.search(r"^[.~]|\.py$", text) else text
 
 

@@ -34,6 +34,7 @@ _CPP = re.compile(
 _LOOKS_LIKE_CPP = re.compile(r"#include|\);")
 # difflib is quadratic in the worst case.
 _MAX_DIFF_LINES = 2000
+_REWRITE_SHARE = 0.75
 _CHANGES = {"+": "ins", "-": "del", "@": "b"}
 
 
@@ -43,12 +44,13 @@ def highlighted(code: str) -> Markup:
 
 
 def changes(before: str, after: str) -> list[str] | None:
-    """The lines of a unified diff; None where the file itself is the shorter thing to read."""
+    """The lines of a unified diff; None for a rewrite, which is easier to read as it is."""
     old, new = before.split("\n"), after.split("\n")
     if max(len(old), len(new)) > _MAX_DIFF_LINES:
         return None
     lines = list(difflib.unified_diff(old, new, lineterm=""))[2:]
-    return lines if len(lines) <= len(new) else None
+    added = sum(line.startswith("+") for line in lines)
+    return lines if added <= _REWRITE_SHARE * len(new) else None
 
 
 def marked_changes(lines: list[str]) -> Markup:

@@ -15,8 +15,11 @@ Figure = dict[str, Any]
 _COLOURS = 8  # as many as site.css defines
 _DASHES = ("solid", "dash", "dot", "dashdot")
 _SCORE_AXIS = {"title": {"text": "Score"}, "rangemode": "tozero"}
+_LOGARITHMIC = {"type": "log", "dtick": 1, "tickformat": ",~r"}
 # The curves share a range from 0 to at least this speedup.
 _LEAST_P = 2
+# One larger speedup would crowd the usual ones into a corner of a linear axis.
+_LINEAR_UP_TO = 20
 
 
 def colour(model: str, models: Sequence[str]) -> str:
@@ -31,7 +34,11 @@ def fast_p(board: Board, models: Sequence[str]) -> Figure | None:
     return _figure(
         _lines(shown, "p", "fast_p", models, "%{y:.0%} above %{x}×"),
         xaxis={"title": {"text": "p, speedup over the baseline"}, "ticksuffix": "×"},
-        yaxis={"title": {"text": "Correct and faster"}, "tickformat": ".0%", "range": [0, 1.03]},
+        yaxis={
+            "title": {"text": "Correct and faster"},
+            "tickformat": ".0%",
+            "range": [-0.02, 1.03],
+        },
         shapes=[_baseline()],
     )
 
@@ -62,7 +69,7 @@ def score_by_cost(board: Board, models: Sequence[str]) -> Figure | None:
         return None
     return _figure(
         [frontier, *(_priced_point(entry, models) for entry in priced)],
-        xaxis={"title": {"text": "Cost of an episode"}, "tickprefix": "$", "rangemode": "tozero"},
+        xaxis={"title": {"text": "Cost per episode"}, "tickformat": "$,~r", "rangemode": "tozero"},
         yaxis=_SCORE_AXIS,
     )
 
@@ -91,9 +98,11 @@ def speedups(episodes: Sequence[Row], models: Sequence[str]) -> Figure | None:
         }
         for model, rows in solved.items()
     ]
+    wide = any(row["speedup"] > _LINEAR_UP_TO for rows in solved.values() for row in rows)
+    scale = _LOGARITHMIC if wide else {"rangemode": "tozero"}
     return _figure(
         traces,
-        xaxis={"title": {"text": "Speedup"}, "ticksuffix": "×", "rangemode": "tozero"},
+        xaxis={"title": {"text": "Speedup"}, "ticksuffix": "×", **scale},
         yaxis={"type": "category", "range": [len(traces) - 0.5, -0.5], "ticksuffix": "  "},
         shapes=[_baseline()],
     )
@@ -110,8 +119,8 @@ def roofline(verdict: Verdict) -> Figure | None:
         "x": corners,
         "y": [peak_gb_s * min(x, ridge) for x in corners],
         "mode": "lines+text",
-        "text": ["", units.throughput(peak_gb_s * ridge), ""],
-        "textposition": "top right",
+        "text": ["", f" {units.throughput(peak_gb_s * ridge)}", ""],
+        "textposition": "bottom right",
         "line": {"color": "quiet", "width": 1.5},
         "hoverinfo": "skip",
     }
@@ -124,11 +133,10 @@ def roofline(verdict: Verdict) -> Figure | None:
         "marker": {"color": "accent", "size": 11},
         "hovertemplate": "%{y:,.0f} GFLOP/s at %{x:.3r} FLOP/B<extra></extra>",
     }
-    logarithmic = {"type": "log", "dtick": 1}
     return _figure(
         [roof, kernel],
-        xaxis=logarithmic | {"title": {"text": "Arithmetic intensity (FLOP/B)"}},
-        yaxis=logarithmic | {"title": {"text": "Throughput (GFLOP/s)"}},
+        xaxis=_LOGARITHMIC | {"title": {"text": "Arithmetic intensity (FLOP/B)"}},
+        yaxis=_LOGARITHMIC | {"title": {"text": "Throughput (GFLOP/s)"}},
     )
 
 

@@ -78,11 +78,11 @@ async function copy(button) {
 function chartLayout(layout, colour) {
   const axis = {
     gridcolor: colour("rule"),
-    linecolor: colour("rule-strong"),
-    zeroline: false,
+    zerolinecolor: colour("rule-strong"),
     fixedrange: true,
     automargin: true,
-    title: { standoff: 10 },
+    ticklabelstandoff: 4,
+    title: { standoff: 10, font: { size: 12 } },
   };
   const hoverlabel = {
     bgcolor: colour("surface"),
