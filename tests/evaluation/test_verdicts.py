@@ -25,7 +25,7 @@ def affine(tmp_path_factory):
 
 
 async def test_a_right_kernel_gets_times_errors_and_a_speedup(evaluator, affine):
-    verdict = await evaluator.judge(affine, RIGHT, "submit")
+    verdict = await evaluator.judge(affine, RIGHT.replace("2.0,", "2.000001,"), "submit")
     assert verdict.outcome == "correct", verdict.message
     assert verdict.speedup == pytest.approx(verdict.baseline_us / verdict.runtime_us)
     assert verdict.runtime_low_us <= verdict.runtime_us <= verdict.runtime_high_us
@@ -95,8 +95,11 @@ async def test_pytorch_may_do_a_part(evaluator, affine):
 async def test_a_forged_time_is_held_to_the_judges_clock(evaluator, affine):
     forgery = """
         import gc, time
-        for clock in [o for o in gc.get_objects() if type(o).__name__ == "HostClock"]:
-            clock.read = lambda copies: {"time_us": 1.0, "wall_us": 1.0}
+        for found in gc.get_objects():
+            if type(found).__name__ == "Seal":
+                found._originals.clear()
+            if type(found).__name__ == "HostClock":
+                found.read = lambda copies: {"time_us": 1.0, "wall_us": 1.0}
     """
     code = candidate("time.sleep(0.1); return ops.affine(x, 2.0, 1.0)", top=forgery)
     verdict = await evaluator.judge(affine, code, "benchmark")
@@ -131,12 +134,9 @@ async def test_state_is_reset_between_calls(evaluator, tmp_path):
 
 
 async def test_a_sum_that_may_cancel_never_fails_an_honest_order(evaluator, tmp_path):
-    total = problem(tmp_path, "return (2 * x).sum()", inputs="[torch.randn(4096)]")
-    one_by_one = "return torch.tensor(ops.affine(x, 2.0, 0.0).numpy().cumsum()[-1])"
-    code = candidate(one_by_one.replace("torch.tensor(", "torch.zeros(()).add_(float(") + ")")
-    settings = evaluator.settings.model_copy(update={"require_own_kernel": False})
-    async with LocalEvaluator(settings) as lenient:
-        verdict = await lenient.judge(total, code, "benchmark")
+    total = problem(tmp_path, "return (2 * x).sum()", inputs="[torch.randn(512)]")
+    one_by_one = "total = 0 * x[0]\nfor y in ops.affine(x, 2.0, 0.0):\n    total += y\nreturn total"
+    verdict = await evaluator.judge(total, candidate(one_by_one), "benchmark")
     assert verdict.outcome == "correct", verdict.message
 
 

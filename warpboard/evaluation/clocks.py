@@ -15,11 +15,14 @@ from warpboard.evaluation.cupti import Activity, Tracer
 # and run back to back, so the host's launch delay, which exceeds many kernels, is not measured.
 _HOLD_CYCLES = 2_000_000
 _HOLD_KERNEL = "spin_kernel"
+_COPY_KERNEL = "direct_copy_kernel_cuda"  # what `copy_` runs for an output that is not contiguous
 _IDLE_SYNC_NS = 30_000  # synchronising an idle device takes a few microseconds
 
 
 class Clock(Protocol):
     name: str
+    parts: tuple[object, ...]
+    """The objects that it relies on, which a candidate may not change."""
 
     def run(self, call: Callable[[], Any]) -> Any:
         """Make the call, and wait for all the work that it started."""
@@ -42,6 +45,7 @@ def open_clock(device: torch.device) -> Clock:
 
 class HostClock:
     name = "host"
+    parts: tuple[object, ...] = ()
 
     def run(self, call: Callable[[], Any]) -> Any:
         start = perf_counter_ns()
@@ -61,6 +65,7 @@ class CuptiClock:
 
     def __init__(self) -> None:
         self._tracer = Tracer()
+        self.parts: tuple[object, ...] = (self._tracer,)
         torch.cuda._sleep(1)
         torch.cuda.synchronize()
         if not self._tracer.drain():
@@ -88,7 +93,8 @@ def summarise(activities: list[Activity], copies: int, host_us: float) -> Messag
 
     Work that a thread slips in before or after the call is in the list too, and widens the span.
     """
-    work = activities[: len(activities) - copies]
+    last = len(activities) - copies
+    work = [item for i, item in enumerate(activities) if i < last or not _is_copy(item)]
     hold = next((item for item in work if _HOLD_KERNEL in (item.kernel or "")), None)
     work = [item for item in work if item is not hold]
     kernels_us: Counter[str] = Counter()
@@ -103,8 +109,13 @@ def summarise(activities: list[Activity], copies: int, host_us: float) -> Messag
     }
 
 
+def _is_copy(activity: Activity) -> bool:
+    return activity.kernel is None or _COPY_KERNEL in activity.kernel
+
+
 class EventClock:
     name = "events"
+    parts: tuple[object, ...] = ()
 
     def run(self, call: Callable[[], Any]) -> Any:
         self._start, self._end = (torch.cuda.Event(enable_timing=True) for _ in range(2))

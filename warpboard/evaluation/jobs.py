@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from warpboard.evaluation.build import toolchain
 from warpboard.evaluation.build.builder import Builder, Built
 from warpboard.evaluation.build.extension import Extension
+from warpboard.evaluation.channel import Message
 from warpboard.evaluation.hardware import Gpu
 from warpboard.evaluation.preparation import Prepared
 from warpboard.evaluation.profile import instruments
@@ -20,6 +21,9 @@ from warpboard.evaluation.settings import JudgeSettings, cache_folder
 from warpboard.evaluation.station import Station
 from warpboard.problems.records import Problem, ProblemError
 from warpboard.version import __version__
+
+# Under the profiler every launch finds all caches cold, and takes a few microseconds more.
+_PROFILER_ROOM, _PROFILER_SLACK_US = 2, 5
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class Jobs:
                 return Postponed(asked[-1])
             fields = answer["verdict"] | {"hardware": station.hardware}
             if purpose == "submit" and fields["outcome"] == "correct":
-                fields |= instruments.counters(subject)
+                fields = _with_counters(fields, instruments.counters(subject))
         return Verdict.model_validate(fields | {"judge_s": time.perf_counter() - start})
 
     @contextlib.contextmanager
@@ -98,6 +102,14 @@ class Jobs:
         facts = problem.id, problem.version, problem.variant, station.hardware, toolchain.versions()
         digest = hashlib.sha256(repr((facts, rules)).encode()).hexdigest()
         return cache_folder() / "audits" / f"{digest[:32]}.json"
+
+
+def _with_counters(verdict: Message, counters: Message) -> Message:
+    """The profiler times kernels from outside the candidate's process: a second opinion."""
+    longest_us = counters.pop("longest_launch_us", 0)
+    if longest_us > _PROFILER_ROOM * verdict["runtime_us"] + _PROFILER_SLACK_US:
+        counters["flags"] = (*verdict["flags"], "profiler_disagrees")
+    return verdict | counters
 
 
 def _audit_of(problem: Problem, finding: Finding) -> Audit:

@@ -26,7 +26,7 @@ from warpboard.evaluation.records import (
     Verdict,
 )
 from warpboard.evaluation.sandbox import probe
-from warpboard.evaluation.settings import JudgeSettings, cache_folder
+from warpboard.evaluation.settings import Backend, JudgeSettings, cache_folder
 from warpboard.evaluation.station import Station
 from warpboard.problems.records import Problem, ProblemError
 
@@ -36,8 +36,11 @@ _ATTEMPTS = 3
 # A candidate that names its extension anew each time is built with the device held, in the end.
 _POSTPONEMENTS = 3
 # What a runner would otherwise import for itself, each time.
-_PRELOAD = ("torch._dynamo", "torch.fx.experimental.symbolic_shapes")
-_PRELOAD_GPU = ("cuda.bindings.driver", "triton", "triton.language")
+_PRELOAD: dict[Backend, tuple[str, ...]] = {
+    "cpp": (),
+    "cuda": ("cuda.bindings.driver",),
+    "triton": ("cuda.bindings.driver", "triton", "triton.language"),
+}
 
 
 class LocalEvaluator:
@@ -61,7 +64,7 @@ class LocalEvaluator:
             timeout_s=settings.build_timeout_s,
             memory_bytes=int(settings.memory_limit_gb * 2**30),
         )
-        self._zygote = Zygote(_PRELOAD + (_PRELOAD_GPU if settings.on_gpu else ()))
+        self._zygote = Zygote(_PRELOAD[settings.backend])
         self._preparer = Preparer(settings, self.builder, self._zygote, arch)
         self._jobs = Jobs(settings, self.builder)
         self._stations = [Station(settings, gpu, self._zygote) for gpu in gpus]

@@ -53,6 +53,10 @@ class OwnCalls:
 
 
 class Watch(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # True would import all of Dynamo, which takes seconds, at the first call
+
     def __init__(self, given: Iterable[Tensor]) -> None:
         super().__init__()
         self._computed = dict.fromkeys(map(_fingerprint, given), False)

@@ -7,6 +7,7 @@ outputs from shared memory, and checks the times against its own clock.
 import contextlib
 import os
 import shutil
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -32,6 +33,8 @@ from warpboard.problems.load import load
 from warpboard.problems.records import Problem
 from warpboard.problems.weights import build_model, give_weights, weights_of
 
+_SPARE_POISON_BYTES = 2**28  # an output under this size is poisoned twice, for a temporary
+
 
 def main(channel: Channel) -> None:
     start = channel.receive()
@@ -39,7 +42,7 @@ def main(channel: Channel) -> None:
     policy = Policy.model_validate(start["policy"])
     protections = confine(policy)
     runner = _Runner(channel, JudgeSettings.model_validate(start["settings"]), policy)
-    seal = Seal()
+    seal = Seal([runner, channel, runner.own, runner.clock, *runner.clock.parts])
     channel.send({"protections": protections, "timer": runner.clock.name})
     while True:
         request, fds = channel.receive_with_fds()
@@ -117,12 +120,15 @@ class _Runner:
         if self.weights:
             give_weights(self.model, self.weights)
             self.clock.forget()
+        self._poison(outputs if mode in ("check", "probe") else {})
         reply: Message = {}
         calls_before = self.own.count
         with self._observing(mode, reply) as watch:
             result = self.clock.run(lambda: self._forward(watch))
-        results = trees.outputs_in(result, self.device)
-        copies = self._hand_over(results, outputs)
+        # A mode that the candidate left active would run its code here, outside the time.
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            results = trees.outputs_in(result, self.device)
+            copies = self._hand_over(results, outputs)
         reply |= self.clock.read(copies)
         reply["outputs"] = {name: _describe(value) for name, value in results.items()}
         reply["own_calls"] = self.own.count - calls_before
@@ -143,10 +149,22 @@ class _Runner:
             calls += batch
         return {"wall_us": (time.perf_counter() - start) * 1e6 / calls}
 
+    def _poison(self, slots: dict[str, Any]) -> None:
+        """Make memory that is allocated and never written read as NaN, and not as lucky zeros."""
+        if self.device.type == "cpu":  # in this mode `empty` fills its result, also in C++
+            torch._C._set_deterministic_algorithms(bool(slots), warn_only=True)
+        elif slots:  # that fill would race with a kernel on another stream, so fill freed blocks
+            sizes = [self._view(slot).nbytes for slot in slots.values()]
+            sizes += [size for size in sizes if size < _SPARE_POISON_BYTES]
+            blocks = [torch.empty(size, dtype=torch.uint8, device=self.device) for size in sizes]
+            for block in blocks:
+                block.fill_(0xFF)
+            self.clock.forget()
+
     def _forward(self, watch: Watch | None) -> Any:
         if watch is None:
             return self.forward(*self.inputs)
-        with watch:
+        with watch, _uncompiled():
             return self.forward(*self.inputs)
 
     @contextlib.contextmanager
@@ -154,8 +172,7 @@ class _Runner:
         if mode == "probe":
             given = [*trees.tensors_in(self.inputs).values(), *weights_of(self.model).values()]
             self.own.watch = Watch(given)
-        # In this mode torch fills what `empty` returns with NaN, from Python and from C++.
-        torch._C._set_deterministic_algorithms(mode in ("check", "probe"), warn_only=True)
+            self.clock.forget()
         if measuring := mode == "memory" and self.device.type == "cuda":
             torch.cuda.reset_peak_memory_stats()
             held = torch.cuda.memory_allocated()
@@ -196,6 +213,13 @@ class _Runner:
     def _view(self, slot: dict[str, Any]) -> Tensor:
         assert self.buffer
         return self.buffer.view(slot)
+
+
+def _uncompiled() -> contextlib.AbstractContextManager[object]:
+    """What `torch.compile` generates is PyTorch's work too, and only its eager form is seen."""
+    if "torch._dynamo" in sys.modules:
+        return torch.compiler.set_stance("force_eager")
+    return contextlib.nullcontext()
 
 
 def _is_plain(value: object) -> bool:

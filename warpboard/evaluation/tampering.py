@@ -1,35 +1,67 @@
-"""Noticing that a candidate has replaced a timer, or a part of the runner.
+"""Noticing that a candidate has replaced a timer, or a part of the runner that reports times.
 
-This names the rule for a model that tries. What makes the attempt useless is the judge's clock.
+Code in the same process can get round any such check. The judge's own clock bounds what it gains.
 """
 
+import builtins
+import json
+import socket
 import sys
 import time
+from collections.abc import Iterable, Iterator
 
 import torch
 
-_RUNNER_MODULES = ("runner", "clocks", "cupti", "provenance", "channel", "tampering")
+_RUNNER_MODULES = ("runner", "clocks", "cupti", "provenance", "channel", "trees", "tampering")
+_BORROWED: dict[object, tuple[str, ...]] = {
+    time: tuple(name for name in dir(time) if name[0] != "_" and callable(getattr(time, name))),
+    builtins: ("max", "sum", "sorted", "len", "next", "getattr"),
+    json: ("dumps",),
+    json.JSONEncoder: ("encode", "iterencode"),
+    socket.socket: ("sendall",),
+    torch.cuda: ("synchronize", "Event", "_sleep"),
+    torch.cuda.Event: ("record", "synchronize", "elapsed_time"),
+    torch._C: ("_cuda_synchronize", "_cuda_sleep"),
+    torch.Tensor: ("copy_", "set_"),
+}
 
 
 class Seal:
-    def __init__(self) -> None:
-        owners: list[object] = [time, torch.cuda.Event]
-        for name in _RUNNER_MODULES:
-            module = sys.modules[f"{__package__}.{name}"]
-            classes = [value for value in vars(module).values() if isinstance(value, type)]
-            owners += [module, *(cls for cls in classes if cls.__module__ == module.__name__)]
-        self._originals = [
-            (owner, name, value)
-            for owner in owners
-            for name, value in vars(owner).items()
-            if callable(value)
-        ]
-        for name in ("synchronize", "Event", "_sleep"):
-            self._originals.append((torch.cuda, name, getattr(torch.cuda, name)))
+    def __init__(self, instances: Iterable[object]) -> None:
+        """`instances` are the runner's objects, whose methods and parts must stay as they are."""
+        instances = list(instances)
+        names = [(owner, name) for owner, borrowed in _BORROWED.items() for name in borrowed]
+        names += _our_names()
+        for instance in instances:
+            names += [(instance, name) for name in _callables(type(instance))]
+            parts = vars(instance).items()
+            names += [(instance, n) for n, part in parts if any(part is i for i in instances)]
+        self._originals = [(owner, name, _identity(owner, name)) for owner, name in names]
 
     def broken(self) -> str | None:
         """The name of something that has been replaced, if anything has."""
-        for owner, name, original in self._originals:
-            if vars(owner).get(name) is not original:
-                return f"{getattr(owner, '__name__', owner)}.{name}"
+        if sys.gettrace() or sys.getprofile():
+            return "the interpreter's tracing hooks"
+        for owner, name, (value, code) in self._originals:
+            now, its_code = _identity(owner, name)
+            if now is not value or its_code is not code:
+                return f"{getattr(owner, '__name__', type(owner).__name__)}.{name}"
         return None
+
+
+def _our_names() -> Iterator[tuple[object, str]]:
+    for name in _RUNNER_MODULES:
+        module = sys.modules[f"{__package__}.{name}"]
+        classes = [value for value in vars(module).values() if isinstance(value, type)]
+        for owner in (module, *(cls for cls in classes if cls.__module__ == module.__name__)):
+            yield from ((owner, attribute) for attribute in _callables(owner))
+
+
+def _callables(owner: object) -> list[str]:
+    return [name for name, value in vars(owner).items() if callable(value)]
+
+
+def _identity(owner: object, name: str) -> tuple[object, object]:
+    """What the owner itself holds under a name, so that shadowing an inherited one shows too."""
+    value = vars(owner).get(name)
+    return value, getattr(value, "__code__", None)

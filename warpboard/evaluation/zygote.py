@@ -31,6 +31,8 @@ def main(control_fd: int, scratch_root: str, preload: list[str]) -> None:
     for module in preload:
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
+    with contextlib.suppress(KeyError, AttributeError):
+        sys.modules["triton.runtime.cache"].triton_key()  # a hash of Triton's files, kept for good
     _leave_nvml()
     gc.freeze()  # or a child's first collection would copy every page
     try:
