@@ -25,13 +25,12 @@ def sweep_file(folder, **fields):
     return path
 
 
-def scripted(folder, name, *calls, delay_s=0):
+def scripted(folder, name, *calls):
     """A model that makes one of these calls, a tool with a kernel, in each turn."""
     turns = [
         {
             "calls": [{"tool": tool, "arguments": {"kernel_code": code}}],
             "usage": {"input_tokens": 90, "output_tokens": 10},
-            "delay_s": delay_s,
         }
         for tool, code in calls
     ]

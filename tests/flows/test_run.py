@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 from tests.agents.fakes import MACHINE, REFERENCE, kernel
 from tests.flows.driving import ask_prefect, scripted, sweep_file, until
+from warpboard.agents.providers.scripted import Scripted
 from warpboard.cli.app import app
 from warpboard.config.load import load_sweep
 from warpboard.errors import UsageError
@@ -160,11 +161,14 @@ def test_a_resumed_run_plays_the_problem_as_it_was_and_only_on_the_same_hardware
 def test_a_full_disk_stops_the_run_and_keeps_the_replies_on_their_way(
     evaluator, home, tmp_path, monkeypatch
 ):
-    models = [
-        scripted(tmp_path, "quick", *CAREFUL, delay_s=1),
-        scripted(tmp_path, "slow", *CAREFUL, delay_s=3),
-    ]
-    sweep = sweep_file(tmp_path, models=models, problems=["relu"], samples=2, concurrency=2)
+    models = [scripted(tmp_path, "careful", *CAREFUL)]
+    sweep = sweep_file(tmp_path, models=models, problems=["relu"], samples=4, concurrency=2)
+    reply, both_have_asked = Scripted.reply, asyncio.Barrier(2)
+
+    async def together(provider, conversation):
+        await both_have_asked.wait()
+        return await reply(provider, conversation)
+
     append, failures = disk.append, [OSError(errno.ENOSPC, "No space left on device")]
 
     def full_at_the_first_reply(path, content):
@@ -172,13 +176,14 @@ def test_a_full_disk_stops_the_run_and_keeps_the_replies_on_their_way(
             raise failures.pop()
         append(path, content)
 
-    monkeypatch.setattr(disk, "append", full_at_the_first_reply)
-    with pytest.raises(UsageError, match="No space left"):
+    with monkeypatch.context() as patch, pytest.raises(UsageError, match="No space left"):
+        patch.setattr(disk, "append", full_at_the_first_reply)
+        patch.setattr(Scripted, "reply", together)
         run_sweep(sweep, name="full", home=home)
 
     journal = Journal(home)
     logs = [journal.episode("full", it).events() for it in journal.episode_ids("full")]
-    assert [[type(event) for event in events[1:]] for events in logs] == [[Reply], [Reply]]
+    assert [sum(isinstance(event, Reply) for event in events) for events in logs] == [1, 1]
     assert journal.read_run("full").state == "interrupted"
     assert warpboard(home, "resume", "full")[0] == 0
     assert column("select turns from episodes", home) == [2, 2, 2, 2]

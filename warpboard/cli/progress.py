@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable, Coroutine, Iterator
@@ -23,7 +24,7 @@ _BAR_WIDTH = 24
 
 
 def watched(job: Callable[[Progress], Coroutine[Any, Any, T]], *, bar: bool = True) -> T:
-    """Run the job to its end, or to Ctrl-C."""
+    """Run the job to its end, or to Ctrl-C or SIGTERM."""
     progress, console, began = Progress(), Console(stderr=True), time.monotonic()
     live = Live(
         console=console,
@@ -33,11 +34,20 @@ def watched(job: Callable[[Progress], Coroutine[Any, Any, T]], *, bar: bool = Tr
     )
     try:
         with _lines_shown(console, progress), live if bar else nullcontext():
-            return asyncio.run(job(progress))
-    except KeyboardInterrupt:
+            return asyncio.run(_until_sigterm(job(progress)))
+    except (KeyboardInterrupt, asyncio.CancelledError):
         # A plain exit would wait for the threads of builds and verdicts, which may take minutes.
         sys.stdout.flush()
         os._exit(_INTERRUPTED)
+
+
+async def _until_sigterm(job: Coroutine[Any, Any, T]) -> T:
+    loop, task = asyncio.get_running_loop(), asyncio.ensure_future(job)
+    before = signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(task.cancel))
+    try:
+        return await task
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _counts(progress: Progress) -> str:

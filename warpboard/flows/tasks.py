@@ -6,6 +6,7 @@ neither walks, stores nor logs them.
 
 import asyncio
 import logging
+import signal
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -108,11 +109,14 @@ async def as_flow(
     def final_state(result: T) -> State[Any]:
         return Failed(message=reason) if (reason := fault(result)) else Completed()
 
-    work = _Work(body, final_state)
+    work, on_sigterm = _Work(body, final_state), signal.getsignal(signal.SIGTERM)
 
     @flow(name=FLOW_NAME, flow_run_name=_literal(title), persist_result=False)
     async def run() -> State[Any]:
         history.flow_run = runtime.flow_run.id
+        # Prefect's own handler raises into whichever callback is running, and a busy loop loses it.
+        with suppress(ValueError):  # off the main thread neither of us sets one
+            signal.signal(signal.SIGTERM, on_sigterm)
         return await work.do()
 
     state = None
