@@ -55,3 +55,6 @@ bench-profile: $(READY)
 
 bench-report: $(READY)
 	$(BIN)/python -m benchmarks.report
+
+bench-build: $(READY)
+	$(BIN)/python -m benchmarks.build
