@@ -116,3 +116,9 @@ def test_the_reference_is_left_as_it_was(tmp_path):
     audit(reference, problem)
     assert not reference.model.training
     torch.testing.assert_close(weights_of(reference.model), reference.weights, rtol=0, atol=0)
+
+
+def test_an_output_that_is_zero_only_with_the_initial_weights_is_noted_and_sound(findings):
+    found = findings(init="self.norm = nn.LayerNorm(512)", forward="return self.norm(x).mean(1)")
+    assert fatal(found) == set()
+    assert "zeros" in found["trivial_for_kernelbench"].message

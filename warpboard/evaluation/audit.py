@@ -8,16 +8,16 @@ from typing import Any
 
 import psutil
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from warpboard.evaluation import shortcuts, trees
+from warpboard.evaluation.as_written import faults_as_written
 from warpboard.evaluation.records import Audit, Finding
 from warpboard.evaluation.reference import RandomReference, Reference, Trial, UnsoundTrial
 from warpboard.evaluation.shortcuts import Shortcut, accepted, rerun
 from warpboard.evaluation.trials import TIMING_SHAPE_SEED
 from warpboard.problems.inputs import VARIATIONS, draw_inputs
 from warpboard.problems.records import Problem, ProblemError
-from warpboard.problems.weights import give_weights
 
 # An empty kernel takes about 2 µs, as does an empty PyTorch call: a fifth of this.
 _SHORTEST_US = 10
@@ -75,16 +75,9 @@ def _examine(reference: Reference) -> Iterator[Finding]:
         return
     yield from _cautions(reference, trial)
     others = _other_inputs(reference, trial)
+    yield from faults_as_written(reference, trial, others)
     earlier = rerun(reference, trial, others)
     answers = shortcuts.trivial_answers(trial, earlier)
-    lax = [
-        each.name
-        for each in answers
-        if shortcuts.accepted_by_kernelbench(each.answer(trial), trial)
-    ]
-    if lax:
-        text = f"Returning {' or '.join(lax)} passes KernelBench's check."
-        yield _caution("trivial_for_kernelbench", text)
     groups = shortcuts.input_groups(trial, others)
     has_weights = any(weight.is_floating_point() for weight in reference.model.parameters())
     left = _Suspicions(earlier, answers, groups if len(groups) > 1 else [], has_weights)
@@ -160,25 +153,6 @@ def _cautions(reference: Reference, trial: Trial) -> Iterator[Finding]:
         yield _caution("no_float64", text + "is its truth.")
     if any(expected.ill_conditioned for expected in trial.expected):
         yield _caution("ill_conditioned", "The reference is far from its own answer in float64.")
-    if "dropout" in source.lower() and _is_random_in_training(reference, trial):
-        yield _caution("training_mode", "As written it is random (dropout); it runs in eval mode.")
-    elif any(isinstance(m, nn.modules.batchnorm._BatchNorm) for m in reference.model.modules()):
-        text = "As written it uses batch statistics (BatchNorm); it runs in eval mode."
-        yield _caution("training_mode", text)
-
-
-def _is_random_in_training(reference: Reference, trial: Trial) -> bool:
-    state = torch.cuda.get_rng_state if reference.device.type == "cuda" else torch.get_rng_state
-    before = state()
-    reference.model.train()
-    try:
-        rerun(reference, trial, trial.inputs)
-    except ProblemError:  # such as BatchNorm on a batch of one; no verdict meets this
-        return False
-    finally:
-        reference.model.eval()
-        give_weights(reference.model, reference.weights)
-    return not torch.equal(before, state())
 
 
 def _is_too_short(reference: Reference, trial: Trial) -> bool:

@@ -49,7 +49,7 @@ def build_model(
 
 def convert(model: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
     """Move and cast in place. Unlike `Module.to`, this reaches plain tensor attributes too."""
-    model._apply(lambda tensor: placed(tensor, device, dtype))  # type: ignore[no-untyped-call]
+    model._apply(lambda tensor: placed(tensor, device, dtype))
     for _, module, name, tensor in list(_attributes(model)):
         setattr(module, name, placed(tensor, device, dtype))
     return model
