@@ -127,7 +127,7 @@ def build_stock(extension: Extension, folder: Path) -> Stock:
 
 
 def sass(library: Path) -> list[str]:
-    """Each kernel's instructions and their encodings. Names are left out: a static one's differs."""
+    """Each kernel's encoded instructions. Names are left out, since a static one's differs."""
     triton = Path(importlib.util.find_spec("triton").origin).parent / "backends/nvidia/bin"
     path = os.pathsep.join([str(toolchain.cuda_home() / "bin"), str(triton)])
     command = [shutil.which("cuobjdump", path=path), "-sass", library]

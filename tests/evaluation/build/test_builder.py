@@ -153,7 +153,7 @@ def test_flags_reach_nothing_outside_the_build(cache, tmp_path, monkeypatch):
     assert (linked.outcome, linked.library) == ("compile_fail", None)
 
 
-@pytest.mark.parametrize("flag", ["-fno-such-flag", "$", "'", "-DA\nnonsense"])
+@pytest.mark.parametrize("flag", ["-fno-such-flag", "$!", "'", "-DA\nnonsense"])
 def test_a_bad_flag_is_a_compile_failure(cache, flag):
     built = Builder(cache).build(bare(extra_cflags=[flag]))
     assert built.outcome == "compile_fail"

@@ -66,7 +66,8 @@ def test_each_construct_computes_its_answer_or_fails_in_the_compilers_words(
     extension = unseen(construct.extension)
     if construct.fails:
         built = builder.build(extension, confirm=True)
-        assert (built.outcome, built.route) == ("compile_fail", "header")
+        assert built.outcome == "compile_fail"
+        assert built.route != "stock"
         assert construct.fails in built.message
         return
     route, module = load(builder, extension)
@@ -108,6 +109,21 @@ def test_mistakes_fail_at_their_own_line(builder, source, words):
     built = builder.build(Extension.from_call("wrong", source, functions=["f"]), confirm=True)
     assert built.outcome == "compile_fail"
     assert words in built.message
+
+
+def test_a_name_that_no_header_has_fails_without_the_full_header(builder):
+    built = builder.build(
+        Extension.from_call("wrong", "", functions=["only_in_cuda"]), confirm=True
+    )
+    assert (built.outcome, built.route) == ("compile_fail", "slim")
+    assert "'only_in_cuda' was not declared in this scope" in built.message
+
+
+def test_a_missing_library_fails_at_the_link(builder):
+    extension = Extension.from_call("wrong", "int f();", functions="f", extra_ldflags=["-lnowhere"])
+    built = builder.build(extension)
+    assert (built.outcome, built.route) == ("compile_fail", "slim")
+    assert "cannot find -lnowhere" in built.message
 
 
 def test_extensions_of_one_name_stay_apart(builder):

@@ -4,8 +4,8 @@ import re
 import pytest
 
 from benchmarks.constructs import constructs
-from warpboard.evaluation.build.instances import instances
 from warpboard.evaluation.build.split import split
+from warpboard.evaluation.build.symbols import instances, lost
 from warpboard.evaluation.build.tokens import Unsplittable, flatten, tokenize
 
 SOURCES = [c.extension.text("cuda.cu") for c in constructs(".cu") if c.route != "stock"]
@@ -48,7 +48,7 @@ def program(rng, depth=0):
             f"template <int N = (1 > 2)>\nstatic __global__ void {name}() {{ {body} on_device; }}",
             f"__device__ float {name}(float x = {{}}) {{ {body} on_device; }}",
             f"torch::Tensor {name}() {{ {body} k<1, T<2>><<<g<3>(), b>>>(x); on_host; }}",
-            f"struct {name} {{ int a{{1}}; __device__ {name}() : a{{2}} {{ {body} on_device; }} }};",
+            f"struct {name} {{ int a; __device__ {name}() : a{{2}} {{ {body} on_device; }} }};",
             f"constexpr int {name} = on_both;",
         ]
         if depth < 2:
@@ -138,7 +138,6 @@ def test_monstrous_sources_are_refused(source):
         "#if A\nvoid f() {\n#else\nvoid f(int) {\n#endif\n}",
         "#ifdef A\n__global__\n#endif\nvoid f() {}",
         "#ifdef __CUDACC__\nint a;\n#endif",
-        "#define T float\n#include <torch/extension.h>",
         "#define MAKE(n) __global__ void n() {}\nMAKE(k)",
         "#include HEADER",
         "__managed__ int shared;",
@@ -169,4 +168,21 @@ def test_instances_are_read_from_the_symbols_of_kernels_only():
         "                 U void k<int>(int*)",
     ]
     expected = [("ns::k<c10::Half, (Mode)1>", "(c10::Half const*, void (*)(int))")]
-    assert instances(symbols, {"k"}) == expected
+    assert instances("\n".join(symbols), {"k"}) == expected
+
+
+def test_a_function_that_fell_between_the_halves_is_noticed():
+    symbols = [
+        "                 U Pair::size() const",
+        "                 U float twice<c10::Half>(c10::Half)",
+        "                 U at::TensorBase::size(long) const",
+        "                 U k(float*)",
+        "0000000000000000 T k(float*)",
+    ]
+    expected = {"Pair::size() const", "float twice<c10::Half>(c10::Half)"}
+    assert lost("\n".join(symbols), {"size", "twice", "k"}) == expected
+
+
+def test_macros_that_precede_torchs_headers_are_reported():
+    halves = split("#define T float\n#include <torch/extension.h>\n#define U int")
+    assert halves.early_macros == {"T"}

@@ -1,5 +1,6 @@
 """One build: each source file climbs down its own ladder of recipes until it compiles."""
 
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from warpboard.evaluation.sandbox.policy import Policy
 from warpboard.record import Record
 
 _FASTEST_FIRST: tuple[Route, ...] = ("slim", "split", "header", "stock")
+_OWN_LINK_ERROR = re.compile(r"multiple definition of|cannot find -l")
 
 
 class Result(Record):
@@ -109,16 +111,21 @@ def _settle(order: Order, units: list[_Unit], link_failure: str | None) -> Resul
     failed = [unit for unit in units if unit.failures]
     if any(not unit.trust for unit in failed):
         return None
-    if not failed and link_failure is None:
-        return Result(route=route)
-    believed = [unit for unit in failed if unit.trust != "doubtful"]
-    confirmed = any(unit.trust == "certain" for unit in failed)
-    if confirmed or (believed and not order.confirm):
+    if failed:
+        believed = [unit for unit in failed if unit.trust != "doubtful"]
         outputs = [output for unit in believed for output in unit.failures.values()]
+        confirmed = any(unit.trust == "certain" for unit in failed)
+        likely, suspects = bool(believed), failed
+    elif link_failure is not None:
+        outputs = [link_failure]
+        suspects = [unit for unit in units if unit.recipe is not unit.last_resort]
+        # The device half may repeat what the host half defines.
+        likely = bool(_OWN_LINK_ERROR.search(link_failure)) and "device.o" not in link_failure
+        confirmed = not suspects
+    else:
+        return Result(route=route)
+    if confirmed or (likely and not order.confirm):
         return Result(route=route, error=explain(order.extension, outputs), confirmed=confirmed)
-    suspects = failed or [unit for unit in units if unit.recipe is not unit.last_resort]
-    if not suspects:
-        return Result(route=route, error=explain(order.extension, [link_failure or ""]))
     for unit in suspects:
         unit.go_stock()
     return None

@@ -36,8 +36,9 @@ class Vocabulary(NamedTuple):
 
     words: frozenset[str]
     """Every name in the stock headers."""
+    macros: frozenset[str]
     missing_macros: frozenset[str]
-    """Macros of the stock headers that the slim ones lack."""
+    """Those that the slim headers lack."""
 
 
 def header(kind: Header, flags: Sequence[str]) -> Part:
@@ -98,7 +99,7 @@ def _words_of(file: str) -> str:
 @lru_cache(maxsize=4)
 def vocabulary(folder: Path) -> Vocabulary:
     words, full, slim = (read_names(folder / name) for name in ("words", "full", "slim"))
-    return Vocabulary(words, full - slim)
+    return Vocabulary(words, full, full - slim)
 
 
 def read_names(file: Path) -> frozenset[str]:

@@ -30,6 +30,8 @@ Trust = Literal["certain", "likely", "doubtful"]
 _STOOD_IN_FOR = ("torch/extension.h", "torch/torch.h", "torch/types.h", "torch/library.h")
 # Global names that only the real torch/extension.h has, and that a candidate might use or reuse.
 _BINDING_NAME = re.compile(r"py|pybind11|fmt|python_error|THP\w+|warpboard\w*")
+_UNDECLARED = re.compile(r"'(\w+)' (?:was not declared in this scope|does not name a type)")
+_SYNTAX = re.compile(r"expected (',' or )?';' before|expected '}' at end of input|stray ")
 
 
 class Recipe(NamedTuple):
@@ -62,7 +64,9 @@ def cpp_ladder(extension: Extension, store: Parts) -> Ladder:
         slim, binding, names = found
         if not needs_real_names(tokens, given, parts.vocabulary(names)):
             compile_ = over_header(extension, "slim", slim, given, *step)
-            yield Recipe("slim", (compile_,), ("main.o",), reads=(slim,), binding=binding)
+            recipe = Recipe("slim", (compile_,), ("main.o",), reads=(slim,), binding=binding)
+            if _no_header_helps((yield recipe)["main.o"], parts.vocabulary(names)):
+                return "certain"
     if not (found := store.get(parts.header("full", given.code))):
         return "doubtful"
     compile_ = over_header(extension, "full", found[0], given, *step)
@@ -115,6 +119,15 @@ def link(extension: Extension, recipes: Sequence[Recipe], store: Parts) -> Recip
     ]
     step = Step(stock.LIBRARY, f"{' '.join(words)} -o {stock.LIBRARY}", made)
     return Recipe("none", (step,), (), reads=(*bindings, stubs[0]))
+
+
+def _no_header_helps(output: str, known: Vocabulary) -> bool:
+    """Whether the first error is one of syntax, or a name that is nowhere in the real headers."""
+    first = next(iter(errors_in(output)), None)
+    if not (first and first.file == CPP_FILE):
+        return False
+    undeclared = _UNDECLARED.match(first.text)
+    return undeclared[1] not in known.words if undeclared else bool(_SYNTAX.match(first.text))
 
 
 def _slim_tokens(source: str) -> list[Token] | None:

@@ -38,9 +38,12 @@ _DIRECTIVES = (*CONDITIONALS, "include", "define", "undef", "pragma", "error", "
 class Halves(NamedTuple):
     host: str
     device: str
-    kernels: frozenset[str]
     templates: frozenset[str]
     """Kernels that the device half must instantiate as the host half turns out to use them."""
+    functions: frozenset[str]
+    """Every function that the file defines."""
+    early_macros: frozenset[str]
+    """Defined before one of torch's headers, which they could change."""
     host_only: frozenset[str]
     """Names that the device half lacks."""
     device_only: frozenset[str]
@@ -53,6 +56,21 @@ def split(source: str) -> Halves:
     if macros > _MAX_MACROS or sum(1 + len(token.inner) for token in tokens) > _MAX_TOKENS:
         raise Unsplittable("the source is very long")
     return _Splitter(source, tokens).halves()
+
+
+def _definitions(item: Item) -> list[Item]:
+    return [each for each in (item, *members_of(item)) if each.body]
+
+
+def _early_macros(tokens: list[Token]) -> frozenset[str]:
+    defined: list[str] = []
+    early = 0
+    for token in tokens:
+        if token.text == "#define" and token.inner:
+            defined.append(token.inner[0].text)
+        elif token.text == "#include" and included(token).startswith("torch/"):
+            early = len(defined)
+    return frozenset(defined[:early])
 
 
 class _Splitter:
@@ -77,14 +95,14 @@ class _Splitter:
         return Halves(
             host=self._host.text(),
             device=self._device.text(),
-            kernels=self._names(kernels),
             templates=self._names([item for item in kernels if item.template]),
+            functions=self._names([i for item, _ in self._placed for i in _definitions(item)]),
+            early_macros=_early_macros(self._tokens),
             host_only=frozenset(self._sides.host_names),
             device_only=device_only | DEVICE_NAMESPACES,
         )
 
     def _directives(self) -> None:
-        defined = False
         for token in (token for token in self._tokens if token.kind == "directive"):
             if token.text[1:] not in _DIRECTIVES:
                 raise Unsplittable(f"the directive {token.text} is not handled")
@@ -92,12 +110,9 @@ class _Splitter:
                 if any(map(_UNEVEN_MACRO.fullmatch, self._parser.expanded(names_in([token])))):
                     raise Unsplittable("a condition depends on the compiler or on torch")
             elif token.text == "#include":
-                header = included(token)
-                if defined and header.startswith("torch/"):
-                    raise Unsplittable("a macro could change torch's headers")
-                if (side := header_side(header)) != "both":
+                side = header_side(included(token))
+                if side != "both":
                     (self._device if side == "host" else self._host).replace(token, "")
-            defined |= token.text == "#define"
 
     def _place(self, item: Item, side: Side) -> None:
         if item.shape == "anonymous":
