@@ -133,6 +133,7 @@ def test_files_of_one_name_are_told_apart_and_kernels_beside_them_are_skipped(tm
     [
         (["sofmax"], {}, "Unknown problem 'sofmax'. Did you mean softmax?"),
         ([""], {}, "Unknown problem ''"),
+        (["~no_such_user/p.py"], {}, "Unknown problem '~no_such_user"),
         (["relu"], {"variants": ["huge"]}, "Unknown variant 'huge'. Choose from tiny, "),
         (["relu"], {"levels": [3]}, "No problem of relu has level 3"),
         (["{}:7-9"], {}, "matches '7-9'"),

@@ -77,7 +77,7 @@ def _named_by(pattern: str) -> list[Problem]:
 
 
 def _on_disk(pattern: str) -> list[Problem]:
-    path = Path(pattern).expanduser()
+    path = _expanded(pattern)
     if not pattern.strip():
         return []
     if path.is_file():
@@ -95,6 +95,10 @@ def _on_disk(pattern: str) -> list[Problem]:
         elif layout.is_problem_file(match):
             files.append(match)
     return _without_candidates(files)
+
+
+def _expanded(pattern: str) -> Path:
+    return Path(os.path.expanduser(pattern))  # noqa: PTH111 - pathlib's raises for an unknown user
 
 
 def _absolute(path: Path) -> Path:
@@ -129,7 +133,7 @@ def _chosen(problems: list[Problem], choice: str) -> list[Problem]:
 
 
 def _nothing_found(pattern: str, ids: list[str]) -> str:
-    path = Path(pattern).expanduser()
+    path = _expanded(pattern)
     if pattern.strip() and path.is_dir():
         return f"There are no problem files in {pattern}. Name a folder that holds some."
     beside = [str(other) for other in path.parent.glob("*")]

@@ -65,7 +65,8 @@ def statement(source: str) -> str:
         return source
     lines = source.split("\n")
     for node in reversed(_body(source)):
-        span = slice(node.lineno - 1, node.end_lineno)
+        first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+        span = slice(first - 1, node.end_lineno)
         if node is choice[0]:
             lines[span] = _sizes(choice[0].targets[0], _table(source)[choice[1]])
         elif _defines(node) in _ADDITIONS:
