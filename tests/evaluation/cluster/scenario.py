@@ -51,7 +51,7 @@ models: [scripted/player.yaml]
 problems: [triple.py]
 backend: cpp
 samples: {SAMPLES}
-compile_baseline: false
+judge: {{compile_baseline: false}}
 """
 PLAYER = "turns: [{calls: {tool: submit_kernel, kernel: kernel.py}}]"
 

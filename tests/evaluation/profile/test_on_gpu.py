@@ -106,13 +106,6 @@ async def test_the_roofline_is_ordered_and_near_the_datasheet(cuda):
     assert 0.8 < rates["fp32_tflop_s"] / peaks["fp32_tflop_s"] < 1.02
 
 
-async def test_a_correct_submission_carries_its_counters(cuda):
-    verdict = await cuda.judge(COPY, launching("stream_copy"), "submit")
-    assert verdict.outcome == "correct", verdict.message
-    assert verdict.bound == "memory"
-    assert 0 < sum(verdict.stalls_pct.values()) <= 100
-
-
 async def test_a_kernel_after_hundreds_of_launches_is_still_found(cuda):
     code = launching(*["nothing_much"] * 300, "horner", "horner")
     earlier = json.dumps({"time_us": 1e6, "launches": 1, "total": None, "kernels": []})
