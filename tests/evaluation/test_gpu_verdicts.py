@@ -1,4 +1,6 @@
 import csv
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -51,6 +53,17 @@ async def test_the_next_candidate_gets_a_clean_device(cuda, saxpy, fault, outcom
     assert verdict.outcome == outcome, verdict.message
     assert words in verdict.message
     assert (await cuda.judge(saxpy, CUDA, "check")).outcome == "correct"
+
+
+async def test_a_busy_neighbour_is_flagged(cuda, saxpy):
+    step = "torch.cuda._sleep(10**8); torch.cuda.synchronize(); print(flush=True)"
+    busy = f"import torch\nfor _ in range(300): {step}"
+    assert "contended" not in (await cuda.judge(saxpy, CUDA, "benchmark")).flags
+    with subprocess.Popen([sys.executable, "-c", busy], stdout=subprocess.PIPE) as neighbour:
+        neighbour.stdout.readline()
+        verdict = await cuda.judge(saxpy, CUDA, "benchmark")
+        neighbour.kill()
+    assert "contended" in verdict.flags
 
 
 async def test_running_out_of_device_memory_is_the_candidates_fault(cuda, saxpy):

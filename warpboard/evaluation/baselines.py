@@ -16,6 +16,7 @@ from warpboard.problems.records import ProblemError
 
 _COMPILE_TIMEOUT_S = 300
 _FRESH_S = 1800  # after this, clocks and temperature may have drifted, so they are timed again
+_DISTURBED_FRESH_S = 60
 _HOPELESS = 1.25  # a compiled form this much slower than the best is not compiled again
 
 
@@ -29,7 +30,8 @@ class Baselines:
 
     @property
     def fresh(self) -> bool:
-        return time.monotonic() - self.measured_at < _FRESH_S
+        age_s = time.monotonic() - self.measured_at
+        return age_s < (_DISTURBED_FRESH_S if self.best.disturbances else _FRESH_S)
 
 
 def time_baselines(bench: Bench, trials: Trials) -> Baselines:
@@ -60,7 +62,7 @@ def _try_compiled(bench: Bench, trials: Trials, name: Baseline, best_us: float) 
     if lost.exists():
         return None
     timing = _try(bench, trials, name)
-    if timing and timing.summary.low_us > _HOPELESS * best_us:
+    if timing and not timing.disturbances and timing.summary.low_us > _HOPELESS * best_us:
         lost.touch()
     return timing
 

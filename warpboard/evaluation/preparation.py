@@ -17,6 +17,10 @@ from warpboard.evaluation.records import Build, Route
 from warpboard.evaluation.settings import JudgeSettings
 
 _REMEMBERED = 1024
+_NOTHING_BUILT = (
+    "The file imports, and builds nothing as it does. A kernel that compiles at its first call, "
+    "as Triton's do, is compiled by a correctness check."
+)
 
 
 @dataclass(frozen=True)
@@ -52,12 +56,12 @@ class Preparer:
         """With `confirm`, a failure to compile stands only if the stock build agrees."""
         if known := self.recall(code, confirm=confirm, stock=stock):
             return known
-        start, failure = time.perf_counter(), None
 
         def resolve(extension: Extension) -> Built:
             return self._builder.build(extension, stock=stock, confirm=confirm)
 
         with Handle(self._zygote.forker(), self._settings, resolve) as handle:
+            start, failure = time.perf_counter(), None
             try:
                 handle.load(code, self._settings.run_timeout_s, self._arch)
             except Failure as error:
@@ -92,7 +96,7 @@ def _prepared(
 ) -> Prepared:
     results = [result for _, result in built]
     names = ", ".join(extension.name for extension, result in built if result.ok)
-    success = f"Built {names}." if names else "The file imports, and builds nothing as it does."
+    success = f"Built {names}." if names else _NOTHING_BUILT
     routes: list[Route] = [result.route for result in results]
     build = Build(
         ok=failure is None,

@@ -58,7 +58,7 @@ class Watch(TorchDispatchMode):
         return False  # True would import all of Dynamo, which takes seconds, at the first call
 
     def __init__(self, given: Iterable[Tensor]) -> None:
-        super().__init__()
+        TorchDispatchMode.__init__(self)
         self._computed = dict.fromkeys(map(_fingerprint, given), False)
         self._leaked = False  # an own kernel's result has left torch, as a float or an array
         self._own_calls = self._own_ns = self._torch_ns = self._watching_ns = 0

@@ -35,7 +35,7 @@ class Build(Record):
     message: str
     """The compiler's first errors with their source lines, or a line of success."""
     seconds: float
-    """Wall time of the request."""
+    """Time spent importing and building, once a worker was ready."""
     cached: bool = False
     """Whether every extension came from the cache."""
     path: Route = "none"

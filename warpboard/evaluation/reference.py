@@ -103,7 +103,7 @@ class Reference:
 
     def loops_in_python(self, trial: Trial) -> bool:
         inputs = trees.map_tensors(Tensor.clone, trial.inputs)
-        with _Counter() as counter:
+        with (counter := _Counter()):
             self.run(inputs)
         return counter.operators > _LOOP_OPERATORS
 

@@ -12,7 +12,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor, nn
@@ -215,14 +215,14 @@ class _Runner:
         return self.buffer.view(slot)
 
 
-def _uncompiled() -> contextlib.AbstractContextManager[object]:
+def _uncompiled() -> Any:
     """What `torch.compile` generates is PyTorch's work too, and only its eager form is seen."""
     if "torch._dynamo" in sys.modules:
         return torch.compiler.set_stance("force_eager")
     return contextlib.nullcontext()
 
 
-def _is_plain(value: object) -> bool:
+def _is_plain(value: object) -> TypeGuard[Tensor]:
     return type(value) in (Tensor, nn.Parameter)
 
 

@@ -77,7 +77,7 @@ def verdict(score: Score, baselines: Baselines, roofline: Roofline, facts: Messa
     baseline_us, reference_us = baselines.best.summary.median_us, eager.summary.median_us
     cautions = {
         "weak_baseline": baselines.weak,
-        "throttled": condition is not None and condition.throttled,
+        **dict.fromkeys(timing.disturbances + baselines.best.disturbances, True),
         "noisy": summary.spread > _NOISY,
     }
     flags = (*facts["flags"], *sorted(score.doubts), *(f for f, up in cautions.items() if up))

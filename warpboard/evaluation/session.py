@@ -14,10 +14,10 @@ from torch import Tensor
 from warpboard.evaluation import trees
 from warpboard.evaluation.buffers import SharedBuffer, dtype_name, lay_out
 from warpboard.evaluation.channel import Message
-from warpboard.evaluation.quiet import flush_l2
 from warpboard.evaluation.compare import Comparison, compare, same_bits
 from warpboard.evaluation.failure import Failure
 from warpboard.evaluation.handle import Claim, Handle
+from warpboard.evaluation.quiet import flush_l2
 from warpboard.evaluation.records import Baseline
 from warpboard.evaluation.reference import Reference, Trial
 from warpboard.evaluation.tally import Tally

@@ -4,7 +4,7 @@ import statistics
 import time
 from dataclasses import dataclass
 
-from warpboard.evaluation import hardware, samples
+from warpboard.evaluation import hardware, quiet, samples
 from warpboard.evaluation.hardware import Condition, Gpu
 from warpboard.evaluation.session import Call, Session
 from warpboard.evaluation.trials import Trials
@@ -18,6 +18,7 @@ class Timing:
     summary: samples.Summary
     peak_bytes: int | None
     condition: Condition | None
+    disturbances: tuple[str, ...]
 
     @property
     def wall_us(self) -> float:
@@ -34,7 +35,7 @@ class Timing:
 
 
 def measure(session: Session, trials: Trials, gpu: Gpu | None) -> Timing:
-    """Warm up, then time; once more if the card was throttled."""
+    """Warm up, then time; once more if the card was throttled or in other use."""
     session.call(trials.timed(0), "timed")
     peak_bytes = session.call(trials.timed(1), "memory").claim.peak_bytes
     index = 2
@@ -48,6 +49,11 @@ def measure(session: Session, trials: Trials, gpu: Gpu | None) -> Timing:
             index += 1
         session.require_alone()
         condition = hardware.condition(gpu) if gpu else None
-        if not (condition and condition.throttled):
+        if not (disturbances := _disturbances(condition) if condition else ()):
             break
-    return Timing(tuple(calls), samples.summarise(times_us), peak_bytes, condition)
+    return Timing(tuple(calls), samples.summarise(times_us), peak_bytes, condition, disturbances)
+
+
+def _disturbances(condition: Condition) -> tuple[str, ...]:
+    found = {"throttled": condition.throttled, "contended": quiet.contended()}
+    return tuple(name for name, present in found.items() if present)

@@ -20,6 +20,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from warpboard.evaluation.channel import Channel, Closed
+from warpboard.evaluation.sandbox import linux
 
 _ROLES = {"judge": "warpboard.evaluation.judge", "runner": "warpboard.evaluation.runner"}
 _MOST_NVML_USERS = 1000  # it counts its initialisations, and closes at the last shutdown
@@ -118,6 +119,7 @@ class _Zygote:
 def _become(role: Callable[[Channel], None], channel: int, output: int) -> NoReturn:
     status = 1
     try:
+        linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGTERM)
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.dup2(output, 1)
