@@ -53,6 +53,12 @@ bench-public-suites: $(READY)
 bench-profile: $(READY)
 	$(BIN)/python -m benchmarks.profile
 
+bench-warehouse: $(READY)
+	$(BIN)/python -m benchmarks.warehouse
+
+bench-coverage: $(READY)
+	$(BIN)/python -m benchmarks.coverage
+
 bench-report: $(READY)
 	$(BIN)/python -m benchmarks.report
 
