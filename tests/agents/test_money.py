@@ -60,7 +60,8 @@ def test_an_open_model_is_priced_by_who_serves_it(address, known):
 
 
 def test_a_limit_in_dollars_needs_a_price():
-    require_prices(Sweep(models=["openai/gpt-5", "scripted/any"], run_limits={"cost_usd": 1}))
+    own = {"model": "chat/own", "base_url": "http://localhost:8000/v1"}
+    require_prices(Sweep(models=["openai/gpt-5", "scripted/any", own], run_limits={"cost_usd": 1}))
     with pytest.raises(UsageError, match="price of chat/mine is unknown"):
         require_prices(Sweep(models=["chat/mine"], episode_limits={"cost_usd": 1}))
 

@@ -8,6 +8,8 @@ from genai_prices.types import PriceCalculation
 from warpboard.config.model import ModelSettings, Price
 from warpboard.warehouse.records import Usage
 
+OPENAI_ADDRESS = "https://api.openai.com/v1"
+
 
 def cost_usd(model: ModelSettings, usage: Usage, service_tier: str | None = None) -> float | None:
     """None if the price or the tokens are unknown. `service_tier` is the one that served it."""
@@ -51,7 +53,7 @@ def _listed(model: ModelSettings, usage: Usage, tier: str | None) -> PriceCalcul
                 tokens, model.name, provider_id=model.provider, price_context=context
             )
         # Many sell the same open model, and one's own server has no price: the address decides.
-        address = model.base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com"
+        address = model.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_ADDRESS
         return genai_prices.calc_price(
             tokens, model.name, provider_api_url=address, price_context=context
         )

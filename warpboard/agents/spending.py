@@ -2,9 +2,12 @@
 
 import time
 from collections.abc import Iterable
+from ipaddress import ip_address
+from urllib.parse import urlsplit
 
 from warpboard.agents import prices
 from warpboard.agents.episode import Episode
+from warpboard.config.model import ModelSettings
 from warpboard.config.sweep import Limits, Sweep
 from warpboard.errors import UsageError
 from warpboard.warehouse.records import Event, Reply, StopReason, Usage
@@ -60,11 +63,22 @@ def require_prices(sweep: Sweep) -> None:
         return
     for model in sweep.models:
         unpriced = prices.cost_usd(model, Usage(input_tokens=1, output_tokens=1)) is None
-        if unpriced and model.provider != "scripted":
+        if unpriced and not _sends_no_bill(model):
             raise UsageError(
                 f"The sweep limits cost_usd, but the price of {model.label} is unknown. "
                 "Give that model a `price` (zeros if it is free), or limit tokens instead."
             )
+
+
+def _sends_no_bill(model: ModelSettings) -> bool:
+    """A script, or a server on this machine or its private network."""
+    host = urlsplit(model.base_url or "").hostname
+    if model.provider != "chat" or host is None:
+        return model.provider == "scripted"
+    try:
+        return ip_address(host).is_private
+    except ValueError:
+        return "." not in host
 
 
 def _tokens(usage: Usage) -> int:

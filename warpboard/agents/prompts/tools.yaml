@@ -20,6 +20,9 @@ tools:
     description: >-
       Profile one call: for each launched kernel its time, bandwidth, cache hit rates, pipe use,
       occupancy and stalls, with hints and the change since your last profile.
+    options:
+      kernel:
+        description: Read counters only for device functions whose name contains this.
   disassemble_kernel:
     description: Show the compiled code, with its registers, spills and instruction mix.
     options:

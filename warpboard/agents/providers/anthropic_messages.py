@@ -26,6 +26,7 @@ from warpboard.warehouse.records import Usage
 
 # The API requires a limit. Every model since Claude 4.5 takes this one.
 _MAX_TOKENS = 64_000
+_ADDRESS = "https://api.anthropic.com"
 _BEARER_VARIABLE = "ANTHROPIC_AUTH_TOKEN"
 _THINKING = ("thinking", "redacted_thinking")
 _FINISH: dict[str, Finish] = {
@@ -50,7 +51,7 @@ class Messages:
             api_key=None if bearer else access.key,
             auth_token=access.key if bearer else None,
             # The SDK adds /v1 itself, unlike OpenAI's, so one address can serve all providers.
-            base_url=access.base_url and access.base_url.rstrip("/").removesuffix("/v1"),
+            base_url=(access.base_url or _ADDRESS).rstrip("/").removesuffix("/v1"),
             default_headers=access.headers,
             timeout=anthropic.Timeout(model.stall_timeout_s, connect=CONNECT_TIMEOUT_S),
             max_retries=0,
