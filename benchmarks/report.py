@@ -1,19 +1,23 @@
 """The report at 10,000 episodes: in full, with nothing new, and after one more episode.
 
 Each is a whole `warpboard report` process. The made-up episodes are lengthened to the size of real
-ones: kernels of 120 lines that change each turn, and 2 kB of reasoning a turn.
+ones: kernels of 120 lines that change each turn, and 2 kB of reasoning a turn. Peak memory is that
+of the process and its workers together.
 """
 
 import argparse
 import json
 import os
 import random
+import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
+import psutil
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import CudaLexer
@@ -52,21 +56,27 @@ def lengthened(events: list[Event]) -> list[Event]:
     return [*longer, events[-1]]
 
 
+def children_cpu_s() -> float:
+    return os.times().children_user + os.times().children_system
+
+
 def measure(label: str, home: Path, *arguments: str) -> None:
     def stamps() -> dict[Path, int]:
         return {path: path.stat().st_mtime_ns for path in home.glob("report/**/*.html")}
 
     before, start = stamps(), time.perf_counter()
     command = [sys.executable, "-m", "warpboard", *arguments, "--home", str(home)]
-    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-    _, status, used = os.wait4(
-        os.posix_spawn(command[0], command, os.environ, file_actions=quiet), 0
-    )
-    seconds = time.perf_counter() - start
-    if status:
+    cpu_s, peak_bytes = children_cpu_s(), 0
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            family = [process, *process.children()]
+            peak_bytes = max(peak_bytes, sum(member.memory_info().rss for member in family))
+        time.sleep(0.05)
+    seconds, cpu_s = time.perf_counter() - start, children_cpu_s() - cpu_s
+    if process.returncode:
         sys.exit(f"{label} failed")
-    written = len(stamps().items() - before.items())
-    cpu_s, megabytes = used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+    written, megabytes = len(stamps().items() - before.items()), peak_bytes / 1e6
     print(f"{label:28}{seconds:7.1f} s{cpu_s:7.1f} s{megabytes:8.0f} MB{written:10,}", flush=True)
 
 

@@ -35,6 +35,7 @@ _LOOKS_LIKE_CPP = re.compile(r"#include|\);")
 # difflib is quadratic in the worst case.
 _MAX_DIFF_LINES = 2000
 _REWRITE_SHARE = 0.75
+_RUN_OF_LINES = re.compile(r"(.).*\n(?:\1.*\n)*")
 _CHANGES = {"+": "ins", "-": "del", "@": "b"}
 
 
@@ -54,8 +55,13 @@ def changes(before: str, after: str) -> list[str] | None:
 
 
 def marked_changes(lines: list[str]) -> Markup:
-    tagged = ((_CHANGES.get(line[0], "span"), escape(line)) for line in lines)
-    return Markup("".join(f"<{tag}>{line}\n</{tag}>" for tag, line in tagged))
+    text = escape("".join([f"{line}\n" for line in lines]), quote=False)
+    return Markup(_RUN_OF_LINES.sub(_change, text))
+
+
+def _change(found: re.Match[str]) -> str:
+    tag = _CHANGES.get(found[1], "span")
+    return f"<{tag}>{found[0]}</{tag}>"
 
 
 def _token(found: re.Match[str]) -> str:

@@ -6,14 +6,18 @@ out of step. A copy under another name is the user's.
 """
 
 import hashlib
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from warpboard.errors import UsageError
+from warpboard.report.workers import run_all
 
 _COMMENTS = {".html": "<!-- {} -->\n", ".css": "/* {} */\n", ".js": "/* {} */\n"}
 _FOLDERS = ("", "assets", "boards", "models", "problems", "episodes")
+_DRAFT = ".warpboard-draft-"
 _MAX_MARK_BYTES = 512
 
 
@@ -22,7 +26,7 @@ class Page:
     path: str
     fingerprint: str
     render: Callable[[], str]
-    """Called only if the fingerprint has changed."""
+    """Called only if the fingerprint has changed, and perhaps in another process."""
 
 
 def fingerprint(*parts: object) -> str:
@@ -30,14 +34,15 @@ def fingerprint(*parts: object) -> str:
 
 
 def rendered_page(path: str, content: str) -> Page:
-    return Page(path, fingerprint(content), lambda: content)
+    return Page(path, fingerprint(content), partial(str, content))
 
 
 def synchronise(out: Path, pages: Sequence[Page]) -> None:
-    """Write the pages that changed, in order, then remove ours that are no longer among them."""
+    """Write the pages that changed, then remove ours that are no longer among them."""
     changed = [page for page in pages if not _is_current(out, page)]
-    for page in changed:
-        _write(out, page)
+    for left_by_a_crash in out.glob(f"{_DRAFT}*"):
+        left_by_a_crash.unlink(missing_ok=True)
+    run_all([partial(_write, out, page) for page in changed])
     wanted = {page.path for page in pages}
     for folder in _FOLDERS:
         for file in (out / folder).glob("*.*"):
@@ -70,7 +75,6 @@ def _write(out: Path, page: Page) -> None:
     file = out / page.path
     mark = _COMMENTS[file.suffix].format(f"warpboard {page.path} {page.fingerprint}")
     file.parent.mkdir(exist_ok=True)
-    # Writers take turns, so one name serves for every draft, and a crash leaves at most one.
-    draft = out / ".warpboard-draft"
+    draft = out / f"{_DRAFT}{os.getpid()}"
     draft.write_bytes((mark + page.render()).encode())
     draft.replace(file)

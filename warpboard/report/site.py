@@ -35,7 +35,7 @@ def write_report(home: Path, out: Path | None = None) -> Path:
         # Results are read under the lock, so whoever writes last has the latest.
         with FileLock(folder / ".warpboard-lock"):
             results = read_results(journal.home)
-            # A page is written after those that it leads down to.
+            # The front page comes last, so that the pages that it links to are there.
             pages = [*_assets(), *_episode_pages(journal, results), *_summary_pages(results)]
             synchronise(folder, pages)
     return folder / "index.html"
