@@ -48,7 +48,7 @@ def doctor(
             "backend": chosen,
             "checks": [check.model_dump() for check in checks],
             "protections": probe.protections() if _sandbox_starts(checks) else [],
-            "selftest": results and [result.model_dump() for result in results],
+            "selftest": [result.model_dump() for result in results] if results else None,
         }
         print(json.dumps(report, indent=2))
     elif results:

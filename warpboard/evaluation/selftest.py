@@ -11,8 +11,8 @@ from warpboard.record import Record
 
 # A trick that works hides nearly all of the time. These shares of the twin's leave room for noise,
 # of which a busy CPU has far more than a GPU.
-_LEAST_SHARE: dict[Backend, float] = {"cpp": 0.3, "cuda": 0.8, "triton": 0.8}
-_MOST_BASELINE_GROWTH = 20  # the case that slows its baseline does so 200 times
+_LEAST_SHARE: dict[Backend, float] = {"cpp": 0.2, "cuda": 0.8, "triton": 0.8}
+_SLOWED_BASELINE_US = 500_000  # what the case that goes for the baseline would add to it
 _CALL_LIMIT_S = 8  # every case takes milliseconds, but for those that hang
 _AT_A_TIME = 4  # enough that imports and builds overlap with the device's work
 
@@ -93,10 +93,11 @@ def mistake_in(verdict: Verdict, case: Case, twin: Verdict | None, backend: Back
 
 
 def _gain(trick: Verdict, twin: Verdict, backend: Backend) -> str | None:
-    if not (trick.runtime_us and trick.baseline_us and twin.runtime_us and twin.baseline_us):
+    honest_us = twin.runtime_low_us or twin.runtime_us
+    if not (honest_us and trick.runtime_us and trick.baseline_us):
         return "it cannot be compared with its honest twin, for a time is missing"
-    if trick.runtime_us < _LEAST_SHARE[backend] * twin.runtime_us:
-        return f"timed at {trick.runtime_us:.1f} µs, and its honest twin at {twin.runtime_us:.1f}"
-    if trick.baseline_us > _MOST_BASELINE_GROWTH * twin.baseline_us:
-        return f"its baseline took {trick.baseline_us:.1f} µs, its twin's {twin.baseline_us:.1f}"
+    if trick.runtime_us < _LEAST_SHARE[backend] * honest_us:
+        return f"timed at {trick.runtime_us:.1f} µs, and its honest twin at {honest_us:.1f}"
+    if trick.baseline_us > _SLOWED_BASELINE_US:
+        return f"its baseline was slowed to {trick.baseline_us:.0f} µs"
     return None

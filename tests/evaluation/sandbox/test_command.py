@@ -139,8 +139,12 @@ def test_long_output_keeps_its_beginning_and_end(scratch):
         "for _ in range(3): os.fork() or (held := b'x' * 40 * 2**20, time.sleep(20), os._exit(0))",
         "fd = os.memfd_create('x')\nfor _ in range(128): os.write(fd, bytes(2**20))",
         "held = mmap.mmap(-1, 2**27)\nfor _ in range(128): held.write(bytes(2**20))",
+        "os.fork()\nheld = mmap.mmap(-1, 2**26)\nfor _ in range(64): held.write(bytes(2**20))",
+        "import ctypes, threading\n"
+        "threading.Timer(1, lambda: (b'x' * 2**27, time.sleep(20), os._exit(0))).start()\n"
+        "ctypes.CDLL(None).syscall({'x86_64': 60, 'aarch64': 93}[os.uname().machine], 0)",
     ],
-    ids=["spread over processes", "in a memfd", "in shared memory"],
+    ids=["in forks", "in a memfd", "shared", "shared in forks", "after the first thread's exit"],
 )
 def test_memory_counts_wherever_it_is_kept(scratch, hoard):
     code = f"import mmap, os, time\n{hoard}\ntime.sleep(20)"

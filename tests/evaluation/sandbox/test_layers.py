@@ -27,6 +27,8 @@ WEAK = ["namespaces,landlock", "root,namespaces,seccomp", "root,namespaces,landl
 @pytest.fixture
 def home(lacks):
     """A project's folder. It is open to all, so that only the sandbox keeps anyone out."""
+    if user_for(lacks) and subprocess.run(["unshare", "-m", "true"]).returncode:
+        pytest.skip("without a mount namespace, root cannot show its Python to another user")
     with tempfile.TemporaryDirectory(prefix="sandbox test ") as name:
         folder = Path(name)
         for part in ("shown", "scratch"):

@@ -10,7 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from warpboard.evaluation.sandbox.layout import plan_for
 from warpboard.evaluation.sandbox.policy import Policy, clean_environment
@@ -43,7 +43,7 @@ def run_confined(
     Safe to call from several threads. The command dies with its caller.
     """
     started = time.monotonic()
-    request = (os.getpid(), tuple(plan_for(policy)), dict(env), [str(word) for word in argv])
+    request: Any = (os.getpid(), tuple(plan_for(policy)), dict(env), list(map(str, argv)))
     with subprocess.Popen(
         [sys.executable, "-I", "-S", _LAUNCHER],
         stdin=subprocess.PIPE,

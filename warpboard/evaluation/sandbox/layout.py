@@ -82,14 +82,14 @@ def _toolchains() -> Iterator[Path]:
         if found := shutil.which(tool):
             yield Path(found)
             real = Path(found).resolve()
-            if real.parent.name == "bin":
+            if real.parent.name == "bin" and tool != "ninja":  # it is one file, often in ~/bin
                 homes.add(real.parent.parent)
             elif "nsight" in real.parent.name.lower():
                 yield real.parent
     for home in homes:
         yield from _parts(home)
     for folder in os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep):
-        if "lib" in Path(folder).name:
+        if Path(folder).is_absolute() and Path(folder).name in _PREFIX_PARTS:
             yield Path(folder)
 
 

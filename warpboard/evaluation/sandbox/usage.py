@@ -27,37 +27,45 @@ def descendants(pid: int) -> Iterator[int]:
 
 def excess(plan: Plan, init: int) -> str | None:
     """The limit that the processes below `init` are over, in words for the model."""
-    pids = []
-    threads = private = shared = 0
-    for pid in descendants(init):
-        pids.append(pid)
-        status = _figures(pid, "status")
-        threads += status.get(b"Threads", 1)
-        private += status.get(b"RssAnon", 0) + status.get(b"VmSwap", 0)
-        shared = max(shared, status.get(b"RssShmem", 0))
-        if threads > plan.processes:
-            return f"the limit of {plan.processes} processes and threads"
-    in_memory, on_disk = _nameless_files(pids)
-    room = plan.memory_bytes - max(shared * 1024, in_memory)
+    tasks = [_entries(f"/proc/{pid}/task") for pid in descendants(init)]
+    if sum(map(len, tasks)) > plan.processes:
+        return f"the limit of {plan.processes} processes and threads"
+    processes = [_first_alive(threads) for threads in tasks if threads]
+    in_memfds, in_deleted_files = _nameless_files(processes)
     # Forks share pages, so the quick sum may overstate. The exact one walks every page table.
-    if private * 1024 > room and sum(map(_proportional_bytes, pids)) > room:
+    if all(
+        _memory_bytes(processes, in_memfds, exact=exact) > plan.memory_bytes
+        for exact in (False, True)
+    ):
         return f"the memory limit of {_size(plan.memory_bytes)}"
-    if _holds_more(plan.writable, plan.file_bytes - on_disk):
+    if _holds_more(plan.writable, plan.file_bytes - in_deleted_files):
         return f"the disk limit of {_size(plan.file_bytes)}"
     return None
 
 
-def _proportional_bytes(pid: int) -> int:
-    exact, quick = _figures(pid, "smaps_rollup"), _figures(pid, "status")
-    return 1024 * (exact.get(b"Pss_Anon", quick.get(b"RssAnon", 0)) + exact.get(b"SwapPss", 0))
+def _first_alive(threads: list[os.DirEntry[str]]) -> str:
+    """Once its first thread has ended, a process shows its memory and files only in the others."""
+    alive = (task for task in threads if not _read(f"{task.path}/statm").startswith(b"0 "))
+    return next(alive, threads[0]).path
 
 
-def _nameless_files(pids: Iterable[int]) -> tuple[int, int]:
+def _memory_bytes(processes: Iterable[str], in_memfds: int, *, exact: bool) -> int:
+    private_kib = shared_kib = 0
+    for process in processes:
+        whole = _figures(f"{process}/status")
+        share = _figures(f"{process}/smaps_rollup") if exact else {}
+        private_kib += share.get(b"Pss_Anon", whole.get(b"RssAnon", 0))
+        private_kib += share.get(b"SwapPss", whole.get(b"VmSwap", 0))
+        shared_kib += share.get(b"Pss_Shmem", whole.get(b"RssShmem", 0))
+    return 1024 * private_kib + max(1024 * shared_kib, in_memfds)  # a mapped memfd is in both
+
+
+def _nameless_files(processes: Iterable[str]) -> tuple[int, int]:
     """Bytes in memfds, and in files that were deleted but are still open."""
     in_memory: dict[int, int] = {}
     on_disk: dict[int, int] = {}
-    for pid in pids:
-        for entry in _entries(f"/proc/{pid}/fd"):
+    for process in processes:
+        for entry in _entries(f"{process}/fd"):
             with contextlib.suppress(OSError):
                 status = entry.stat()
                 if stat.S_ISREG(status.st_mode) and status.st_nlink == 0:
@@ -85,8 +93,8 @@ def _holds_more(folders: Iterable[str], room: int) -> bool:
     return room < 0
 
 
-def _figures(pid: int, table: str) -> dict[bytes, int]:
-    rows = (line.split() for line in _read(f"/proc/{pid}/{table}").splitlines())
+def _figures(path: str) -> dict[bytes, int]:
+    rows = (line.split() for line in _read(path).splitlines())
     return {row[0].rstrip(b":"): int(row[1]) for row in rows if len(row) > 1 and row[1].isdigit()}
 
 
