@@ -39,18 +39,12 @@ class Responses:
                 return whole
             items: list[Json] = []
             async for event in stream:
-                fields: Json = event.to_dict(warnings=False)
                 if event.type == "error":
-                    raise WireError(fields)
+                    raise WireError(event.to_dict(warnings=False))
                 if event.type == "response.output_item.done":
-                    items.append(fields["item"])
+                    items.append(event.item.to_dict(warnings=False))
                 if event.type in _ENDS:
-                    response = {
-                        "status": event.type.removeprefix("response."),
-                        **fields["response"],
-                    }
-                    # The finished items are the ones to replay, but not every server sends all.
-                    return response | {"output": max(items, response.get("output") or [], key=len)}
+                    return _whole(event.to_dict(warnings=False), items)
         raise WireError
 
     def read(self, message: Json) -> Received:
@@ -94,6 +88,12 @@ class Responses:
             service_tier=model.service_tier,
             extra_body=model.extra_body,
         )
+
+
+def _whole(end: Json, finished: list[Json]) -> Json:
+    """The finished items are the ones to replay, but not every server sends them all."""
+    response: Json = {"status": end["type"].removeprefix("response."), **end["response"]}
+    return response | {"output": max(finished, response.get("output") or [], key=len)}
 
 
 def _items(exchange: Exchange) -> Iterator[Json]:

@@ -1,0 +1,82 @@
+import pytest
+
+from tests.agents.fakes import MACHINE, PROBLEM, played
+from tests.agents.server import Say
+from warpboard.agents.setup import start_episode
+from warpboard.config.sweep import Sweep
+from warpboard.evaluation.local import LocalEvaluator
+from warpboard.evaluation.settings import JudgeSettings
+from warpboard.evaluation.source import strip_fences
+
+ON_GPU = [pytest.param(backend, marks=pytest.mark.gpu) for backend in ("cuda", "triton")]
+
+
+def start(model="openai/one", sample=0, tier="default", problem=PROBLEM, **fields):
+    sweep = Sweep(models=[model], **fields)
+    return start_episode(
+        episode_id="e",
+        run_name="r",
+        sweep=sweep,
+        model=sweep.models[0],
+        problem=problem,
+        tier=tier,
+        sample=sample,
+        machine=MACHINE,
+    )
+
+
+def example(backend):
+    return strip_fences(start(backend=backend).system_prompt)
+
+
+def test_the_prompt_states_the_rules_that_are_in_force():
+    strict, lax = start(), start(judge={"tf32": True, "require_own_kernel": False})
+    assert MACHINE.specs in strict.system_prompt and PROBLEM.statement in strict.prompt
+    assert "TF32 is off" in strict.system_prompt and "must run" in strict.system_prompt
+    assert "may use TF32" in lax.system_prompt and "must run" not in lax.system_prompt
+    assert "bfloat16." in start(precision="bf16").system_prompt
+    assert "TF32" not in start(backend="cpp").system_prompt
+    assert "only turn" in start(tier="single").prompt
+
+
+def test_the_cell_hash_changes_with_what_bears_on_the_result_and_nothing_else():
+    repeats = [
+        start(),
+        start(sample=3, samples=9, concurrency=2),
+        start({"model": "openai/one", "label": "mine", "max_retries": 1, "api_key_env": "K"}),
+    ]
+    others = [
+        start("openai/two"),
+        start({"model": "openai/one", "reasoning_effort": "low"}),
+        start(tier="all"),
+        start(max_turns=3),
+        start(precision="fp16"),
+        start(judge={"tf32": True}),
+        start(episode_limits={"tokens": 5}),
+        start(problem=PROBLEM.model_copy(update={"version": "2"})),
+    ]
+    assert len({one.cell_hash for one in repeats}) == 1
+    assert len({one.cell_hash for one in repeats + others}) == 1 + len(others)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
+@pytest.mark.parametrize("backend", ["cpp", *ON_GPU])
+async def test_the_prompts_example_is_judged_correct(backend, precision):
+    settings = JudgeSettings(backend=backend, precision=precision, compile_baseline=False)
+    async with LocalEvaluator(settings) as evaluator:
+        verdict = await evaluator.judge(PROBLEM, example(backend), "check")
+    assert verdict.outcome == "correct", verdict.message
+
+
+async def test_a_model_repairs_its_kernel_from_the_real_judges_feedback(serve):
+    right = example("cpp")
+    versions = [right.replace("(), self.bias)", "(), 0 * self.bias)"), right]
+    turns = [Say(calls=[("benchmark_kernel", {"kernel_code": code})]) for code in versions]
+    server = serve([*turns, Say(calls=[("submit_kernel", {"kernel_id": "k2"})])])
+    async with LocalEvaluator(JudgeSettings(backend="cpp", compile_baseline=False)) as evaluator:
+        log = await played(server.settings("anthropic"), evaluator=evaluator, backend="cpp")
+    wrong, timed, _ = log.results
+    print(wrong.text, timed.text, sep="\n")
+    assert wrong.text.startswith("[k1] incorrect")
+    assert timed.text.startswith("[k2] correct") and "speedup" in timed.text.lower()
+    assert log.end.outcome == "correct" and log.end.verdict.runtime_us > 0
