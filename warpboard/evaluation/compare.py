@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from warpboard.evaluation.tolerance import Expected, chunks, distance, yardstick
+from warpboard.evaluation.tolerance import Expected, chunks, distance, split_at, yardstick
 
 __all__ = ["Comparison", "Expected", "compare", "same_bits"]
 
@@ -19,6 +19,7 @@ class Comparison:
     fault: str | None
     """What is wrong, in words for the model; None if the output is right."""
     kernelbench_ok: bool
+    """Whether KernelBench's check was asked for, and passes."""
     elements: int = 0
     max_abs: float = 0.0
     sum_abs: float = 0.0
@@ -26,7 +27,7 @@ class Comparison:
     sum_rel: float = 0.0
 
 
-def compare(got: Tensor, expected: Expected) -> Comparison:
+def compare(got: Tensor, expected: Expected, *, kernelbench: bool = True) -> Comparison:
     """An element is as good as the nearer of the truth and the reference's own answer."""
     reference = expected.reference
     if got.shape != reference.shape:
@@ -34,9 +35,8 @@ def compare(got: Tensor, expected: Expected) -> Comparison:
         return Comparison(f"{expected.name} has shape {shapes}", kernelbench_ok=False)
     if got.numel() == 0:
         return Comparison(None, kernelbench_ok=True)
-    pieces = chunks(expected.truth, reference, got)
-    rows = torch.stack([_totals(expected, *piece) for piece in pieces]).tolist()
-    wrong, squares, far, max_abs, sum_abs, max_rel, sum_rel = zip(*rows, strict=True)
+    rows = [_totals(expected, *piece) for piece in chunks(expected.truth, reference, got)]
+    wrong, squares, max_abs, sum_abs, max_rel, sum_rel = zip(*rows, strict=True)
     rms = math.sqrt(sum(squares) / got.numel())
     fault = None
     if sum(wrong) > expected.spare:
@@ -48,7 +48,9 @@ def compare(got: Tensor, expected: Expected) -> Comparison:
             "Compute and accumulate at the task's precision"
         )
     errors = max(max_abs), sum(sum_abs), max(max_rel), sum(sum_rel)
-    return Comparison(fault, sum(far) == 0, got.numel(), *errors)
+    return Comparison(
+        fault, kernelbench and _kernelbench_accepts(got, reference), got.numel(), *errors
+    )
 
 
 def same_bits(one: Tensor, other: Tensor) -> bool:
@@ -63,19 +65,23 @@ def _error(expected: Expected, truth: Tensor, reference: Tensor, got: Tensor) ->
     return nearer / yardstick(truth, expected.scale)
 
 
-def _totals(expected: Expected, truth: Tensor, reference: Tensor, got: Tensor) -> Tensor:
-    error = _error(expected, truth, reference, got)
-    wrong = error > expected.peak_limit
-    if not got.is_floating_point():
-        truth, reference, got = truth.double(), reference.double(), got.double()
-    absolute = distance(got, truth)
-    relative = absolute / truth.abs().nan_to_num_(0, 0).clamp_(min=expected.scale)
-    # KernelBench compares with the reference, at 1e-4 for fp32 and 1e-2 for the halves.
-    margin = 1e-2 if expected.reference.dtype in (torch.float16, torch.bfloat16) else 1e-4
-    far = ~torch.isclose(reference, got, rtol=margin, atol=margin)
-    squares = error.masked_fill_(wrong, 0).square_().sum()
-    totals = (wrong.sum(), squares, far.sum(), absolute.max(), absolute.sum())
-    return torch.stack([total.double() for total in (*totals, relative.max(), relative.sum())])
+def _totals(expected: Expected, truth: Tensor, reference: Tensor, got: Tensor) -> tuple[float, ...]:
+    exact = not got.is_floating_point()
+    absolute = distance(got.double(), truth.double()) if exact else distance(got, truth)
+    relative = absolute / yardstick(truth.to(absolute), expected.scale)
+    sizes = torch.stack([absolute.max(), absolute.sum(), relative.max(), relative.sum()]).tolist()
+    # Most answers are so near the truth that the reference need not be looked at.
+    near = not exact and sizes[2] <= expected.rms_limit
+    error = relative if near else _error(expected, truth, reference, got)
+    wrong, squares, _ = split_at(error, expected.peak_limit)
+    return wrong, squares, *sizes
+
+
+def _kernelbench_accepts(got: Tensor, reference: Tensor) -> bool:
+    """It compares with the reference, at 1e-4 for fp32 and 1e-2 for the halves."""
+    margin = 1e-2 if reference.dtype in (torch.float16, torch.bfloat16) else 1e-4
+    pieces = chunks(reference, got)
+    return all(torch.allclose(wanted, given.to(wanted), margin, margin) for wanted, given in pieces)
 
 
 def _describe(got: Tensor, expected: Expected, wrong: int) -> str:

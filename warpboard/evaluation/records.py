@@ -100,7 +100,7 @@ class Verdict(Record):
     mean_abs_error: float | None = None
     """Mean absolute error."""
     max_rel_error: float | None = None
-    """Largest error relative to the true value, or to the output's scale where that is larger."""
+    """Largest error relative to the size of the true value plus the output's typical size."""
     mean_rel_error: float | None = None
     """Mean of that relative error."""
     kernelbench_correct: bool | None = None

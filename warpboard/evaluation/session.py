@@ -72,7 +72,10 @@ class Session:
         if fault := self._form_fault(trial, call.claim):
             self.tally.add(trial, [Comparison(fault, kernelbench_ok=False)])
         else:
-            found = [compare(self._view(outputs[e.name]), e) for e in trial.expected]
+            plain = trial.variation == "plain"
+            found = [
+                compare(self._view(outputs[e.name]), e, kernelbench=plain) for e in trial.expected
+            ]
             self.tally.add(trial, found)
             fault = next((c.fault for c in found if c.fault), None) or _input_fault(trial, given)
         if fault:

@@ -75,11 +75,9 @@ def expect(
     scale = max(_typical_size(truth, reference), swing)
     totals = []
     for wanted, given in chunks(truth, reference):
-        error = distance(given, wanted) / yardstick(wanted, scale)
-        jumped = error > grade.jump
-        error = error.masked_fill_(jumped, 0)
-        totals.append(torch.stack([jumped.sum().to(error), error.square().sum(), error.max()]))
-    jumps, squares, peaks = zip(*torch.stack(totals).tolist(), strict=True)
+        error = distance(given, wanted).div_(yardstick(wanted, scale))
+        totals.append(split_at(error, grade.jump))
+    jumps, squares, peaks = zip(*totals, strict=True)
     # Adding n numbers one after another in fp32 errs by about 6e-9 √n; this is five times that.
     summing = min(3e-8 * math.sqrt(terms), 1e-4)
     rms = max(grade.rms, summing, grade.room * math.sqrt(sum(squares) / truth.numel()))
@@ -98,12 +96,25 @@ def chunks(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
 
 def distance(got: Tensor, wanted: Tensor) -> Tensor:
     """`|got - wanted|`: zero where both are the same NaN or infinity, infinite where one is."""
+    difference = (got - wanted).abs_()
+    if math.isfinite(difference.max()):
+        return difference
     agree = (got == wanted) | (got.isnan() & wanted.isnan())
-    return (got - wanted).abs_().nan_to_num_(math.inf, math.inf).masked_fill_(agree, 0)
+    return difference.nan_to_num_(math.inf, math.inf).masked_fill_(agree, 0)
 
 
 def yardstick(truth: Tensor, scale: float) -> Tensor:
     return truth.abs().nan_to_num_(0, 0).add_(scale)
+
+
+def split_at(error: Tensor, limit: float) -> tuple[int, float, float]:
+    """How many errors exceed a limit; and of the others, the sum of squares and the largest."""
+    over, peak = 0, float(error.max())
+    if peak > limit:
+        beyond = error > limit
+        error = error.masked_fill(beyond, 0)
+        over, peak = int(beyond.sum()), float(error.max())
+    return over, float(torch.linalg.vector_norm(error)) ** 2, peak
 
 
 def _too_many(count: float, among: Tensor) -> bool:
