@@ -1,7 +1,7 @@
 import asyncio
 import contextvars
 import os
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 
 import pytest
 
@@ -15,16 +15,21 @@ os.environ["PREFECT_HOME"] = str(cache_folder() / "prefect")
 
 
 @pytest.fixture(scope="session")
-def prefect_url(tmp_path_factory):
+def shared_server(tmp_path_factory):
     """One real server. It is started in a context of its own, so only those who ask use it."""
     context, stack = contextvars.copy_context(), ExitStack()
     server = context.run(stack.enter_context, prefect_server(tmp_path_factory.mktemp("server")))
     context.run(asyncio.run, server.ready())
-    yield server.url
+    yield server
     from prefect.events.worker import EventsWorker
 
     EventsWorker.drain_all()
     context.run(stack.close)
+
+
+@pytest.fixture
+def prefect_url(shared_server):
+    return shared_server.url
 
 
 @pytest.fixture
@@ -33,6 +38,6 @@ def evaluator(prefect_url, monkeypatch):
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     fake = FakeEvaluator()
-    monkeypatch.setattr("warpboard.evaluation.local.LocalEvaluator", lambda _: nullcontext(fake))
+    monkeypatch.setattr("warpboard.evaluation.local.LocalEvaluator", lambda _: fake)
     with temporary_settings({PREFECT_API_URL: prefect_url}):
         yield fake

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.agents.fakes import FakeEvaluator
 from tests.agents.server import ModelServer, Say
 from tests.flows.driving import sweep_file
 from warpboard.cli import main
@@ -87,9 +88,10 @@ def test_a_bad_schedule_shows_a_good_one(refusal, tmp_path, flags, words):
     assert words in refusal("serve", sweep_file(tmp_path, models=["openai/gpt-5"]), *flags)
 
 
-def test_a_prefect_address_that_does_not_answer_leaves_no_run(refusal, evaluator):
+def test_a_prefect_address_that_does_not_answer_leaves_no_run(refusal, monkeypatch):
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
+    monkeypatch.setattr("warpboard.evaluation.local.LocalEvaluator", lambda _: FakeEvaluator())
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/api"

@@ -135,7 +135,7 @@ def rescore(
         before = summary(result.before) if result.before else "no verdict"
         print(f"{result.title}: {before} -> {summary(result.after)}")
     changed = sum(not it.before or it.before.outcome != it.after.outcome for it in results)
-    print(f"Judged {len(results)} kernels again; {changed} changed their outcome.\n")
+    print(f"Kernels judged again: {len(results)}. Outcomes changed: {changed}.\n")
     return print_leaderboard(home, name, rescored=True)
 
 
@@ -181,6 +181,5 @@ def _show_forecast(forecast: "Forecast", as_json: bool) -> None:
     Console(markup=False).print(table)
     for title, reason in forecast.skipped.items():
         print(f"Left out {title}: {reason}")
-    return print(
-        f"{forecast.episodes:,} episodes on {len(forecast.problems):,} problems; none was played."
-    )
+    totals = f"Episodes: {forecast.episodes:,}. Problems: {len(forecast.problems):,}."
+    return print(totals, "Nothing was played.")

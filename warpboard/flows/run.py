@@ -59,7 +59,7 @@ async def start(
 
             await server.ready()
             with _opened(journal, name, sweep, plan, machine) as (run, plan):
-                log.info("Run %s: %d episodes on %s", run.name, len(plan.cells), machine.hardware)
+                log.info("Run %s on %s. Episodes: %d", run.name, machine.hardware, len(plan.cells))
                 return await sit(journal, run, sweep, plan, equipment, server, progress)
 
 

@@ -54,7 +54,7 @@ async def serve(
             parameters=dict(parameters),
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
-        await _skip_missed_runs(deployment)
+        await skip_missed_runs(deployment)
         when = f"at '{cron}' ({timezone}) and " if schedules else ""
         log.info("Serving %s/%s %son demand. Ctrl-C stops it.", FLOW_NAME, name, when)
         if server.log:
@@ -76,7 +76,7 @@ def _schedule(cron: str, timezone: str) -> CronSchedule:
         ) from None
 
 
-async def _skip_missed_runs(deployment: UUID) -> None:
+async def skip_missed_runs(deployment: UUID) -> None:
     """The runs that fell due while nothing was serving would otherwise all start at once."""
     missed = FlowRunFilter.model_validate(
         {

@@ -51,9 +51,7 @@ async def sit(
     finally:
         if left := len(plan.cells) - progress.done:
             command = shlex.join(["warpboard", "resume", run.name, "--home", str(journal.home)])
-            log.warning(
-                "%d of %d episodes are left. Go on with: %s", left, len(plan.cells), command
-            )
+            log.warning("Episodes left: %d of %d. Go on with: %s", left, len(plan.cells), command)
 
 
 def unfinished(run: Run) -> str | None:
