@@ -37,7 +37,7 @@ def export(home: Path, folder: Path, format: Format, run_name: str | None = None
     with reading(home) as connection:
         require_run(connection, run_name)
         return [
-            write(folder / f"{name}.{format}", _relation(connection, name, run_name))
+            write(folder / f"{name}.{format}", connection, _source(name, run_name))
             for name in ("leaderboard", *TABLES)
         ]
 
@@ -56,24 +56,30 @@ def _cell(value: object) -> object:
     return to_json(value) if isinstance(value, list | tuple | dict | bool) else value
 
 
-def _relation(connection: Connection, name: str, run_name: str | None) -> duckdb.DuckDBPyRelation:
+def _source(name: str, run_name: str | None) -> str:
     if run_name is None:
-        return connection.sql(f"FROM {name}")
-    chosen = duckdb.ConstantExpression(run_name)
-    if name == "leaderboard":
-        return connection.sql("FROM run_leaderboard(?)", params=[run_name])
-    return connection.table(name).filter(duckdb.ColumnExpression("run_name") == chosen)
+        return f"FROM {name}"
+    run = _quoted(run_name)
+    is_ranking = name == "leaderboard"
+    return f"FROM run_leaderboard({run})" if is_ranking else f"FROM {name} WHERE run_name = {run}"
 
 
-def _write_csv(path: Path, relation: duckdb.DuckDBPyRelation) -> Path:
-    rows = chain.from_iterable(iter(lambda: relation.fetchmany(_ROWS_AT_ONCE), []))
-    return _write_text(path, csv_lines(relation.columns, rows))
+def _quoted(text: str) -> str:
+    """As an SQL string, since COPY takes no parameters."""
+    return "'" + text.replace("'", "''") + "'"
 
 
-def _write_parquet(path: Path, relation: duckdb.DuckDBPyRelation) -> Path:
+def _write_csv(path: Path, connection: Connection, sql: str) -> Path:
+    result = connection.execute(sql)
+    rows = chain.from_iterable(iter(lambda: result.fetchmany(_ROWS_AT_ONCE), []))
+    return _write_text(path, csv_lines([column[0] for column in result.description], rows))
+
+
+def _write_parquet(path: Path, connection: Connection, sql: str) -> Path:
     with disk.writing(path), disk.replacing(path) as draft:
+        target = _quoted(str(draft.absolute()))
         try:
-            relation.write_parquet(str(draft.absolute()), compression="zstd")
+            connection.execute(f"COPY ({sql}) TO {target} (FORMAT parquet, COMPRESSION zstd)")
         except duckdb.IOException as error:
             raise OSError(str(error).rpartition(": ")[2]) from error
     return path

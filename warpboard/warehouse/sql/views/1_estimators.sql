@@ -1,4 +1,5 @@
 -- The arithmetic behind the rankings. It is all SQL, so any DuckDB client gets the same numbers.
+-- These files use CASE and never if(), which clients before 2.0 cannot find in a stored view.
 
 -- 0 for a failure, 0.5 at the baseline's speed, and never over 1, so no problem can dominate.
 CREATE OR REPLACE MACRO kernel_score(speedup) AS coalesce(speedup / (1 + speedup), 0)::DOUBLE;

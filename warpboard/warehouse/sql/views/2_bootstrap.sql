@@ -15,56 +15,68 @@ CREATE OR REPLACE MACRO internal.uniforms(seed, n) AS [
     ]
 ];
 
--- Beyond this many problems, neighbours in value share a weight with the mean and variance of
--- their sum. That bounds the work, and loses only the little variance among such neighbours.
+-- Beyond this many problems, neighbours in value share one draw, which bounds the work. Scaled by
+-- the cube root of their number it has the third moment of their summed weights, and one normal
+-- term for the whole series makes up the variance.
 CREATE OR REPLACE MACRO internal.weight_count() AS 64;
 
 -- `worst` and `best` weigh the two halves, and are Gamma(1/2).
 CREATE OR REPLACE VIEW internal.replicates AS
 SELECT
-    [-ln(_u) - 1 FOR _u IN draws[5:]] AS deviations,
+    [-ln(_u) - 1 FOR _u IN draws[7:]] AS deviations,
     -ln(draws[1]) * cos(2 * pi() * draws[2]) ** 2 AS worst,
-    -ln(draws[3]) * cos(2 * pi() * draws[4]) ** 2 AS best
+    -ln(draws[3]) * cos(2 * pi() * draws[4]) ** 2 AS best,
+    sqrt(-2 * ln(draws[5])) * cos(2 * pi() * draws[6]) AS normal
 FROM (
-    SELECT internal.uniforms(seed, internal.weight_count() + 4) AS draws
+    SELECT internal.uniforms(seed, internal.weight_count() + 6) AS draws
     FROM range(1, 2001) AS seeds(seed)
 );
 
 -- `source` has a `series`, and its `numbers`: one between 0 and 1 for each problem.
 CREATE OR REPLACE MACRO internal.intervals(source) AS TABLE
 WITH _series AS MATERIALIZED (
-    SELECT series, row_number() OVER () AS id, list_sort(numbers) AS sorted
+    SELECT series, row_number() OVER (ORDER BY series) AS id, list_sort(numbers) AS sorted
     FROM query_table(source)
     WHERE len(numbers) >= internal.enough_problems()
 ),
 _groups AS (
-    SELECT id, (place * internal.weight_count()) // n AS slot, count(*) AS size, sum(number) AS total
+    SELECT
+        id, (place * internal.weight_count()) // n AS slot, any_value(n) AS n,
+        any_value(mean) AS mean, cbrt(count(*)) AS spread, avg(number - mean) * spread AS pull,
+        sum((number - mean) ** 2) - pull ** 2 AS variance_left
     FROM (
-        SELECT id, len(sorted) AS n, unnest(range(len(sorted))) AS place, unnest(sorted) AS number
+        SELECT
+            id, len(sorted) AS n, list_avg(sorted) AS mean,
+            unnest(range(len(sorted))) AS place, unnest(sorted) AS number
         FROM _series
     )
     GROUP BY id, slot
 ),
 _vectors AS MATERIALIZED (
     SELECT
-        id, sum(size)::DOUBLE AS n, sum(total) AS sum_of_all,
-        list_resize(list(sqrt(size) ORDER BY slot), internal.weight_count(), 0) AS spreads,
-        list_resize(list(total / sqrt(size) ORDER BY slot), internal.weight_count(), 0) AS pulls
+        id, any_value(n) AS n, any_value(mean) AS mean,
+        sqrt(greatest(round(sum(variance_left), 9), 0)) AS rest,
+        list_resize(list(spread ORDER BY slot), internal.weight_count(), 0) AS spreads,
+        list_resize(list(pull ORDER BY slot), internal.weight_count(), 0) AS pulls
     FROM _groups
     GROUP BY id
 ),
 _ends AS (
     SELECT
         id,
-        any_value(sum_of_all / n) AS mean,
+        any_value(mean) AS estimate,
         quantile_cont(
-            (sum_of_all + list_dot_product(deviations, pulls) + best)
-            / (n + list_dot_product(deviations, spreads) + worst + best),
+            mean
+            + (list_dot_product(deviations, pulls) + normal * rest + best - mean * (best + worst))
+            / (n + list_dot_product(deviations, spreads) + best + worst),
             [0.025, 0.975]
         ) AS ends
     FROM internal.replicates, _vectors
     GROUP BY id
 )
--- The halves pull both ends past a mean of exactly 0 or 1.
-SELECT series, round(least(ends[1], mean), 12) AS low, round(greatest(ends[2], mean), 12) AS high
+-- The halves pull both ends past an estimate of exactly 0 or 1.
+SELECT
+    series,
+    round(greatest(0, least(ends[1], estimate)), 12) AS low,
+    round(least(1, greatest(ends[2], estimate)), 12) AS high
 FROM _ends JOIN _series USING (id);

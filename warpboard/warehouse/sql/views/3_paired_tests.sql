@@ -64,12 +64,12 @@ END;
 CREATE OR REPLACE MACRO internal.both_ways(source) AS TABLE
 SELECT
     family,
-    if(side = 1, a, b) AS a,
-    if(side = 1, b, a) AS b,
+    CASE WHEN side = 1 THEN a ELSE b END AS a,
+    CASE WHEN side = 1 THEN b ELSE a END AS b,
     internal.conclusion(side * difference, p_holm) AS conclusion,
     problems,
-    if(side = 1, score_a, score_b) AS score_a,
-    if(side = 1, score_b, score_a) AS score_b,
+    CASE WHEN side = 1 THEN score_a ELSE score_b END AS score_a,
+    CASE WHEN side = 1 THEN score_b ELSE score_a END AS score_b,
     side * difference + 0 AS difference,
     least(side * difference_low, side * difference_high) AS difference_low,
     greatest(side * difference_low, side * difference_high) AS difference_high,

@@ -6,7 +6,7 @@ WITH _judged AS (
     SELECT
         * REPLACE (
             -- A file without variants is ranked with the variant that is played by default.
-            coalesce(variant, if(backend = 'cpp', 'tiny', 'standard')) AS variant
+            coalesce(variant, CASE WHEN backend = 'cpp' THEN 'tiny' ELSE 'standard' END) AS variant
         ),
         outcome NOT IN ('infra_error', 'problem_error') AS scored,
         outcome = 'correct' AND holdouts_failed = 0 AS solved
@@ -17,10 +17,12 @@ _placed AS (
         *,
         concat_ws(
             ', ',
-            if(scripted, 'scripted', NULL), hardware, backend, "precision", if(tf32, 'tf32', NULL),
+            CASE WHEN scripted THEN 'scripted' END,
+            hardware, backend, "precision",
+            CASE WHEN tf32 THEN 'tf32' END,
             variant || ' shapes',
-            if(compile_baseline, NULL, 'no compiled baseline'),
-            if(require_own_kernel, NULL, 'own kernel optional'),
+            CASE WHEN NOT compile_baseline THEN 'no compiled baseline' END,
+            CASE WHEN NOT require_own_kernel THEN 'own kernel optional' END,
             'unseen ' || nullif(array_to_string(holdout_variants, '+'), ''),
             episode_limits
         ) AS setting
@@ -28,9 +30,9 @@ _placed AS (
 )
 SELECT
     run_name, episode_id, model, problem, sample, outcome, scored, solved,
-    CASE WHEN scored THEN kernel_score(if(solved, speedup, NULL)) END AS score,
-    if(solved, speedup, NULL) AS speedup,
-    if(solved, speed_of_light, NULL) AS speed_of_light,
+    CASE WHEN scored THEN kernel_score(CASE WHEN solved THEN speedup END) END AS score,
+    CASE WHEN solved THEN speedup END AS speedup,
+    CASE WHEN solved THEN speed_of_light END AS speed_of_light,
     scored AND coalesce(kernelbench_correct, outcome = 'correct') AS kernelbench_correct,
     speedup_vs_reference, flags, input_tokens, output_tokens, cost_usd,
     problem_version, level, family, cell_hash, started_at,
@@ -62,7 +64,8 @@ WITH _versions AS MATERIALIZED (
         avg(coalesce(speedup > 1, false)::INT) FILTER (scored) AS fast_1,
         coalesce(list(score) FILTER (scored), []) AS scores,
         coalesce(list(speedup) FILTER (speedup IS NOT NULL), []) AS speedups,
-        coalesce(list(speedup_vs_reference) FILTER (kernelbench_correct), []) AS kernelbench_speedups,
+        coalesce(list(speedup_vs_reference) FILTER (kernelbench_correct), [])
+            AS kernelbench_speedups,
         sum(speed_of_light) AS speed_of_light_sum,
         count(*) FILTER (outcome = 'infra_error') AS infra_errors,
         count(*) FILTER (outcome = 'problem_error') AS problem_errors,

@@ -153,8 +153,8 @@ _ranks AS (
 SELECT
     rank, model, score, score_low, score_high,
     correct_rate, fast_1, geomean_speedup, cost_usd, problems, episodes,
-    if(enough, least(best_rank, rank), NULL) AS rank_low,
-    if(enough, greatest(worst_rank, rank), NULL) AS rank_high,
+    CASE WHEN enough THEN least(best_rank, rank) END AS rank_low,
+    CASE WHEN enough THEN greatest(worst_rank, rank) END AS rank_high,
     tier, scripted,
     nullif(concat_ws(
         '; ',
@@ -165,12 +165,13 @@ SELECT
             )
         END,
         CASE WHEN problems > 0 AND coverage < 1 THEN format(
-            '{} {}% of the problems', if(rank IS NULL, 'not ranked: has only', 'has'),
+            '{} {}% of the problems',
+            CASE WHEN rank IS NULL THEN 'not ranked: has only' ELSE 'has' END,
             floor(100 * coverage)::INT
         ) END,
-        if(problems > current_problems, 'played older versions of problems', NULL),
-        if(mixed, 'pools episodes whose settings or prompts differ', NULL),
-        if(weak_baselines > 0, format('problems with a weak_baseline: {}', weak_baselines), NULL)
+        CASE WHEN problems > current_problems THEN 'played older versions of problems' END,
+        CASE WHEN mixed THEN 'pools episodes whose settings or prompts differ' END,
+        CASE WHEN weak_baselines > 0 THEN 'problems with a weak_baseline: ' || weak_baselines END
     ), '') AS note,
     correct_rate_low, correct_rate_high, fast_1_low, fast_1_high,
     fast_1_5, fast_2, median_speedup, speed_of_light, k, pass_at_k, best_of_k,

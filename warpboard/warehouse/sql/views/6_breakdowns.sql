@@ -20,8 +20,8 @@ ORDER BY board, model, p;
 
 CREATE OR REPLACE VIEW by_samples AS
 SELECT
-    model, k, avg(pass_at_k(samples, solved, k)) AS pass_at_k, avg(best_of_k(scores, k)) AS best_of_k,
-    count(*) AS problems, board
+    model, k, avg(pass_at_k(samples, solved, k)) AS pass_at_k,
+    avg(best_of_k(scores, k)) AS best_of_k, count(*) AS problems, board
 FROM (SELECT *, unnest(range(1, samples + 1)) AS k FROM internal.cells('scored_episodes'))
 GROUP BY board, model, k
 ORDER BY board, model, k;

@@ -20,7 +20,8 @@ _entries AS MATERIALIZED (
     GROUP BY sweep, board, model, run_name, started_at
 ),
 _shared AS (
-    SELECT run_name AS family, board AS a, model AS b, now.score AS score_a, earlier.score AS score_b
+    SELECT
+        run_name AS family, board AS a, model AS b, now.score AS score_a, earlier.score AS score_b
     FROM _entries
     JOIN _cells AS now USING (run_name, board, model)
     JOIN (SELECT * EXCLUDE (run_name), run_name AS previous_run FROM _cells) AS earlier
