@@ -2,7 +2,7 @@ import inspect
 
 import pytest
 
-from warpboard.evaluation.build import flags
+from warpboard.evaluation.build import flags, toolchain
 from warpboard.evaluation.build.extension import SIGNATURE, Extension
 
 
@@ -52,12 +52,19 @@ def test_lines_are_traced_to_the_argument_that_holds_them():
     ("given", "code", "other"),
     [
         (["-O3", "--use_fast_math", "-Xptxas -O1", "-DTILE=8"], ("-O3",), ("-DTILE=8",)),
-        (["-gencode", "arch=compute_90a,code=sm_90a", "-std=c++17"], ("-std=c++17",), ()),
+        (["-gencode", "arch=compute_90a,code=sm_90a", "-std=c++23"], ("-std=c++23",), ()),
         (["-Xcompiler", "-O2,-Wall", "-maxrregcount=32"], ("-O2",), ("-Wall",)),
     ],
 )
 def test_the_host_half_gets_what_nvcc_would_give_its_host_compiler(given, code, other):
     assert flags.of_cuda(given) == (code, other)
+
+
+def test_flags_that_mean_the_same_share_a_header():
+    spellings = (["-O3", "-march=native", "-fopenmp"], ["-O2 -fopenmp -fPIC", "-march=native -O3"])
+    assert flags.of_cpp(spellings[0]) == flags.of_cpp(spellings[1])
+    assert flags.of_cpp(["-O0", toolchain.torch_standard()]) == flags.of_cpp([])
+    assert flags.of_cpp(["-mno-avx2", "-mavx2"]) != flags.of_cpp(["-mavx2", "-mno-avx2"])
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def trust(
     known: Vocabulary,
     builtins: frozenset[str],
 ) -> Trust:
-    """`builtins` are the names that nvcc declares in every file."""
+    """`builtins` are the names that the stock headers have only under nvcc."""
     for step, output in failures.items():
         first = next(iter(errors_in(output)), None)
         line = extension.locate(*first.place) if first and first.place else None

@@ -4,15 +4,24 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from warpboard.evaluation.build import toolchain
+
 _WORD = re.compile(r"[\w=,.:+/-]+", re.ASCII)
 _MACRO = re.compile(r"-[DU]([A-Za-z_]\w*)(=.*)?")
-_OPTIMISE = re.compile(r"-O([0-3sg]|fast)?|-ffast-math|-funroll-loops|-ftree-vectorize")
+_OPTIMISE = re.compile(
+    r"-O([0-3sg]|fast)?|-f(fast-math|unroll-loops|tree-vectorize|openmp)|-march=native"
+)
 _CODE = re.compile(
     r"-g[0-3]?|-pthread|-DNDEBUG|-std=(c|gnu)\+\+\w+|-m[a-z][\w.=+-]*"
     r"|-f(no-)?(PIC|pic|openmp(-simd)?|fast-math|math-errno|trapping-math|signed-zeros|wrapv"
     r"|(finite-math-only|(unsafe|associative|reciprocal)-math(-optimizations)?)|fp-contract=\w+"
     r"|unroll(-all)?-loops|tree-[a-z-]+|strict-aliasing|omit-frame-pointer|inline(-functions)?"
     r"|prefetch-loop-arrays|visibility=hidden)"
+)
+# None of these undoes another.
+_COMMUTES = re.compile(
+    r"-std=.*|-m(arch=native|tune=native|avx\w*|fma|f16c|sse[\d.]*)|-pthread|-DNDEBUG"
+    r"|-f(openmp|fast-math|unroll-loops|tree-vectorize)"
 )
 _WARNING = re.compile(r"-w|-W(all|extra|no-[a-z-]+)")
 _LINK = re.compile(r"-l[\w+.-]+|-L[\w/.-]+|-fopenmp|-pthread|-O[0-3]")
@@ -95,4 +104,15 @@ def _sorted(words: Sequence[str]) -> HostFlags | None:
             other.append(word)
         else:
             return None
-    return HostFlags(tuple(code), tuple(other))
+    return HostFlags(_canonical(code), tuple(other))
+
+
+def _canonical(code: Sequence[str]) -> tuple[str, ...]:
+    """One spelling for flags that mean the same, so that they share a precompiled header."""
+    levels = [flag for flag in code if flag.startswith("-O") and flag != "-Ofast"]
+    standards = {flag for flag in code if flag.startswith("-std=")}
+    rest = {flag for flag in code if flag not in levels} - {"-fPIC"}
+    if len(standards) > 1 or not all(map(_COMMUTES.fullmatch, rest)):
+        return tuple(code)
+    level = [flag for flag in levels[-1:] if flag != "-O0"]
+    return (*level, *sorted(rest - {toolchain.torch_standard()}))

@@ -23,6 +23,8 @@ _OVER_LIMIT = re.compile(r"^warpboard: (killed for .*)", re.MULTILINE)
 _LOW_DISK_BYTES = 64 * 2**20
 # No build has more steps that can run at once.
 _STEPS_AT_ONCE = 4
+# Compilers must not delay a candidate that is being timed on the same cores.
+_NICENESS = 10
 
 
 class Step(NamedTuple):
@@ -57,7 +59,15 @@ def run_steps(steps: Sequence[Step], policy: Policy, timeout_s: float) -> dict[s
     """Run the steps that are not done yet. Gives what each step that failed has printed."""
     write_files(policy.scratch, {"build.ninja": "".join(_rules(steps))})
     finished = run_confined(
-        [toolchain.ninja() or "ninja", "-k", "0", "-j", str(_STEPS_AT_ONCE)],
+        [
+            "nice",
+            f"-n{_NICENESS}",
+            toolchain.ninja() or "ninja",
+            "-k",
+            "0",
+            "-j",
+            str(_STEPS_AT_ONCE),
+        ],
         policy,
         timeout_s=timeout_s,
         env={"NINJA_STATUS": _STATUS, "LC_ALL": "C", "TERM": "dumb"},

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from warpboard.evaluation.build import stock, toolchain
 from warpboard.evaluation.build.cache import Cache, digest
+from warpboard.evaluation.build.extension import CUDA_FILE, Extension
 from warpboard.evaluation.build.ninja import OutOfTime, OverLimit, Step, run_steps, write_files
 from warpboard.evaluation.build.stock import quote
 from warpboard.evaluation.sandbox.policy import Policy
@@ -73,7 +74,8 @@ def stubs() -> Part:
 
 
 def names() -> Part:
-    full, slim = (f"{compiler(k, ())} -w -E -P -dD -x c++ {quote(NATIVE / k)}.h" for k in _COMPARED)
+    kinds: tuple[Header, Header] = ("full", "slim")
+    full, slim = (f"{compiler(k, ())} -w -E -P -dD -x c++ {quote(NATIVE / k)}.h" for k in kinds)
     macros = r"sed -n 's/^#define \([A-Za-z0-9_]*\).*/\1/p'"
     commands = {
         "words": f"{full} -o full.i && {_words_of('full.i')} > words && {macros} full.i > full",
@@ -83,13 +85,11 @@ def names() -> Part:
 
 
 def nvcc_names() -> Part:
-    """What nvcc declares in every file, such as `threadIdx` and `normcdf`."""
-    command = f"{quote(toolchain.nvcc() or 'nvcc')} -E -Xcompiler -dD empty.cu -o empty.i"
-    step = Step("words", f"{command} && {_words_of('empty.i')} > words")
-    return Part((step,), (("empty.cu", ""),), cuda=True)
-
-
-_COMPARED: tuple[Header, Header] = ("full", "slim")
+    """The names that `cuda.cu` starts with. Some, such as `normcdf`, exist only under nvcc."""
+    empty = Extension(name="names")
+    command = f"{stock.nvcc(empty, None, ())} -E -Xcompiler -dD {CUDA_FILE} -o cuda.i"
+    step = Step("words", f"{command} && {_words_of('cuda.i')} > words")
+    return Part((step,), ((CUDA_FILE, empty.text(CUDA_FILE)),), cuda=True)
 
 
 def _words_of(file: str) -> str:

@@ -45,14 +45,14 @@ def cxx_flags(*, cuda: bool) -> str:
     return f"{_system_flags(cuda)} -fPIC {toolchain.torch_standard()}"
 
 
-def nvcc(extension: Extension, arch: str, extra: Sequence[str]) -> str:
+def nvcc(extension: Extension, arch: str | None, extra: Sequence[str]) -> str:
     """nvcc with all its flags, before the input and output."""
     words = [quote(toolchain.nvcc() or "nvcc")]
     if host_compiler := os.environ.get("CC"):
         words += ["-ccbin", host_compiler]
     words += [name_flag(extension), *_own_includes(extension), _system_flags(True)]
     words += toolchain.torch_nvcc_flags()
-    if not any("arch" in flag for flag in extension.extra_cuda_cflags):
+    if arch and not any("arch" in flag for flag in extension.extra_cuda_cflags):
         words += [f"-gencode=arch=compute_{arch},code={kind}_{arch}" for kind in ("compute", "sm")]
     words += ["--compiler-options '-fPIC'", *extra]
     if not any(flag.startswith("-std=") for flag in extension.extra_cuda_cflags):

@@ -45,6 +45,17 @@
 #undef __grid_constant__
 #define __grid_constant__
 
+// torch declares this only under nvcc. Kernels have it in their symbols, so its home must match.
+namespace torch::headeronly {
+template <typename T>
+struct RestrictPtrTraits {
+  using PtrType = T* __restrict__;
+};
+}  // namespace torch::headeronly
+namespace at {
+using torch::headeronly::RestrictPtrTraits;
+}
+
 extern "C" unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes = 0,
                                                 CUstream_st* stream = 0);
 
