@@ -117,7 +117,7 @@ async def share_a_build_and_drain(head, second):
         facts["libraries_after_build"] = [head.libraries(), second.libraries()]
         facts["verdicts"] = await judge_on_both()
         facts["libraries_after_verdicts"] = [head.libraries(), second.libraries()]
-        broken = KERNEL.replace("return y;", "return z;")
+        broken = KERNEL.replace("(self, x):", "(self, x)")
         facts["broken"] = (await cluster.judge(problem, broken, "check")).model_dump()
         facts["specs"] = (await cluster.inspect("specs", problem, "", {})).text
 

@@ -39,6 +39,7 @@ def folder():
             "RAY_TMPDIR": name,
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_worker_niceness": "0",  # or a test that runs beside this one starves it
             "PYTHONPATH": str(ROOT),
             "PYTHONUNBUFFERED": "1",
         }
@@ -63,7 +64,7 @@ def test_a_build_made_on_one_node_is_judged_on_both_without_a_shared_disk(facts)
 
 def test_a_compile_failure_and_an_instrument_answer_as_on_one_machine(facts):
     assert facts["broken"]["outcome"] == "compile_fail"
-    assert "return z;" in facts["broken"]["message"]
+    assert "SyntaxError" in facts["broken"]["message"]
     assert "a CPU" in facts["specs"]
 
 

@@ -156,7 +156,9 @@ def test_the_counters_fill_every_counter_field_of_a_verdict(monkeypatch):
     monkeypatch.setattr(profiler, "_count", lambda *_: [LAUNCHES["horner"]])
     fields = list(Verdict.model_fields)
     wanted = fields[fields.index("bound") : fields.index("stalls_pct") + 1]
-    verdict = Verdict(outcome="correct", message="", **instruments.counters(SUBJECT))
+    counters = instruments.counters(SUBJECT)
+    assert counters.pop("longest_launch_us") == pytest.approx(274.6, abs=0.1)
+    verdict = Verdict(outcome="correct", message="", **counters)
     assert all(getattr(verdict, field) is not None for field in wanted)
 
 

@@ -73,14 +73,17 @@ def inspect(instrument: Instrument, subject: Subject, options: Mapping[str, str]
 
 
 def counters(subject: Subject) -> dict[str, Any]:
-    """The fields of a verdict that come from hardware counters; none where they cannot be read."""
+    """A verdict's counter fields, and `longest_launch_us`; nothing where they cannot be read."""
     if _lack("profile", subject.settings, subject.gpu):
         return {}
     try:
-        total = profiler.measure(subject, counters_only=True).total
+        profile = profiler.measure(subject, counters_only=True)
     except InstrumentError:
         return {}
-    return total.model_dump(include=set(Verdict.model_fields)) if total else {}
+    if profile.total is None:
+        return {}
+    fields = profile.total.model_dump(include=set(Verdict.model_fields))
+    return fields | {"longest_launch_us": profile.longest_launch_us}
 
 
 def _lack(instrument: Instrument, settings: JudgeSettings, gpu: Gpu | None) -> str | None:

@@ -45,6 +45,8 @@ class Profile(Record):
     total: Counters | None
     kernels: tuple[Kernel, ...]
     """Longest first."""
+    longest_launch_us: float | None = None
+    """Of the launches whose counters were read."""
     note: str | None = None
     """What is missing, and how to get it."""
 
@@ -98,6 +100,7 @@ def _profile(
         return counters_of(launches, peaks, precision) if launches else None
 
     time_ns = sum(map(_time_ns, timed.values()))
+    samples = [launch for launches in counted.values() for launch in launches]
     kernels = []
     for name, launches in timed.items():
         longest = max(counted.get(name, launches), key=lambda launch: launch.time_ns)
@@ -105,7 +108,8 @@ def _profile(
     return Profile(
         time_us=time_ns / 1e3,
         launches=sum(map(len, timed.values())),
-        total=counters([launch for launches in counted.values() for launch in launches]),
+        total=counters(samples),
+        longest_launch_us=max((one.values["time_ns"] / 1e3 for one in samples), default=None),
         kernels=tuple(sorted(kernels, key=lambda kernel: -kernel.time_us)),
     )
 
