@@ -1,5 +1,5 @@
 // route: slim
-// flags: -O3
+// flags: -O2 -funroll-loops
 #include <algorithm>
 #include <cmath>
 #include <vector>

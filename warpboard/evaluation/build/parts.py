@@ -43,7 +43,7 @@ class Vocabulary(NamedTuple):
 
 
 def header(kind: Header, flags: Sequence[str]) -> Part:
-    command = f"{compiler(kind, flags)} -w -x c++-header {HEADER} -o {HEADER}.gch"
+    command = f"{compiler(kind, _for_header(flags))} -w -x c++-header {HEADER} -o {HEADER}.gch"
     plugin = f"{stock.cxx()} -shared -fPIC {quote(NATIVE / 'instantiate.cpp')} -o plugin.so"
     # A compiler that takes no plugin gives a header that is as right, and slower to use.
     step = Step(f"{HEADER}.gch", f"{plugin} && {command} -fplugin=./plugin.so || {command}")
@@ -51,6 +51,12 @@ def header(kind: Header, flags: Sequence[str]) -> Part:
     source = (NATIVE / "cuda" if cuda else NATIVE) / f"{kind}.h"
     text = f'#include "{source}"\n#pragma warpboard instantiate\n'
     return Part((step,), ((HEADER, text),), cuda)
+
+
+def _for_header(flags: Sequence[str]) -> list[str]:
+    """Flags that act only after parsing need no header of their own."""
+    later = ("-funroll-loops", "-ftree-vectorize")
+    return ["-O3" if flag in ("-O1", "-O2") else flag for flag in flags if flag not in later]
 
 
 def compiler(kind: Header, flags: Sequence[str], *, cuda: bool = False) -> str:
