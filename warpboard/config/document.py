@@ -78,7 +78,7 @@ def _compose(text: str, document: Document) -> yaml.Node | None:
     except yaml.MarkedYAMLError as error:
         # Not str(error): it quotes the line, which may hold a key.
         mark = error.problem_mark or error.context_mark
-        line = mark.line + 1 if mark else 1
+        line = 1 if mark is None else mark.line + 1
         document.refuse(line, f"not valid YAML: {error.problem}. {_remedy(text, line)}")
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1

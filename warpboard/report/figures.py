@@ -118,9 +118,11 @@ def roofline(verdict: Verdict) -> Figure | None:
     roof = {
         "x": corners,
         "y": [peak_gb_s * min(x, ridge) for x in corners],
-        "mode": "lines+text",
-        "text": ["", f" {units.throughput(peak_gb_s * ridge)}", ""],
-        "textposition": "bottom right",
+        "mode": "lines+markers+text",
+        "text": ["", f"peak {units.throughput(peak_gb_s * ridge)}", ""],
+        "textposition": "top center",
+        "marker": {"size": [0, 6, 0], "color": "quiet"},
+        "cliponaxis": False,
         "line": {"color": "quiet", "width": 1.5},
         "hoverinfo": "skip",
     }
@@ -137,6 +139,7 @@ def roofline(verdict: Verdict) -> Figure | None:
         [roof, kernel],
         xaxis=_LOGARITHMIC | {"title": {"text": "Arithmetic intensity (FLOP/B)"}},
         yaxis=_LOGARITHMIC | {"title": {"text": "Throughput (GFLOP/s)"}},
+        margin={"t": 20},
     )
 
 
