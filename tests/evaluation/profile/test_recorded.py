@@ -92,7 +92,7 @@ def test_tiny_kernels_do_not_hide_a_large_one():
     assert both.total.dram_pct > 85
 
 
-@pytest.mark.parametrize("blank", ["", "nan", "n/a", "no data"])
+@pytest.mark.parametrize("blank", ["", "nan", "n/a", "no data", "1e308", "-1"])
 def test_a_missing_metric_is_null_and_never_zero(blank):
     lines = [line[1:-1].split('","') for line in LOG.splitlines() if line.startswith('"')][:3]
     for name in ("dram_pct", "dram_read_bytes", "ffma"):
@@ -115,6 +115,11 @@ def test_the_account_is_short_and_tells_the_change():
     assert len(text) < 5000
     assert all(name in text for name in LAUNCHES)
     assert "time 186.9 → 1,358.2 µs (+627%); launches 1 → 8; latency-bound → compute-bound" in text
+
+
+def test_a_part_of_a_call_is_not_compared_with_the_whole():
+    part = profile("horner").model_copy(update={"selection": "horner"})
+    assert "Since the last profile" not in account(part, previous=profile(*LAUNCHES))
 
 
 def test_a_trace_counts_kernels_and_not_operators_or_copies():

@@ -19,7 +19,8 @@ _COMPARED = {
 
 
 def account(profile: Profile, previous: Profile | None = None) -> str:
-    lines = [f"One call: {_launches(profile.launches)}, {profile.time_us:,.1f} µs in kernels."]
+    scope = f"One call, `{profile.selection}` only" if profile.selection else "One call"
+    lines = [f"{scope}: {_launches(profile.launches)}, {profile.time_us:,.1f} µs in kernels."]
     if len(profile.kernels) > 1 and (total := profile.total):
         lines.append(
             f"Weighted by time: {_bound(total)}; DRAM {_pct(total.dram_pct)} of peak, "
@@ -29,7 +30,7 @@ def account(profile: Profile, previous: Profile | None = None) -> str:
         lines += ["", *_detail(kernel)] if rank < _DETAILED_KERNELS else [_headline(kernel)]
     if rest := profile.kernels[_LISTED_KERNELS:]:
         lines.append(f"{len(rest)} more kernels: {_pct(sum(k.share_pct for k in rest))}")
-    if previous:
+    if previous and previous.selection == profile.selection:
         lines += ["", f"Since the last profile: {'; '.join(_changes(previous, profile))}."]
     if profile.note:
         lines += ["", profile.note]

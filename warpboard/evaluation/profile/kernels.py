@@ -47,6 +47,8 @@ class Profile(Record):
     """Longest first."""
     longest_launch_us: float | None = None
     """Of the launches whose counters were read."""
+    selection: str | None = None
+    """If only some kernels were looked at, what their names contain."""
     note: str | None = None
     """What is missing, and how to get it."""
 

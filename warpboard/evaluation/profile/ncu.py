@@ -1,11 +1,12 @@
 """What Nsight Compute is asked for, and how its answer is read."""
 
 import csv
-import math
 import re
 from dataclasses import dataclass, field
 
 _OF_PEAK = "pct_of_peak_sustained_elapsed"
+# Counters have 64 bits. The candidate can write to the log, so nothing in it is taken on trust.
+_LARGEST_COUNT = 2**64
 
 # Our name for each metric. Every group of counters that cannot be read together costs a replay.
 METRICS = {
@@ -107,8 +108,11 @@ def arguments(arch: str, launches: int, kernel: str | None = None) -> list[str]:
 def parse(log: str) -> list[Launch]:
     """The launches in the raw CSV page, which log lines precede and a row of units follows."""
     rows = csv.DictReader(line for line in log.splitlines() if line.startswith('"'))
-    launches = (_launch(row) for row in rows if (row.get("ID") or "").isdigit())
-    return [launch for launch in launches if launch.values.get("time_ns", 0) > 0]
+    try:
+        launches = [_launch(row) for row in rows if (row.get("ID") or "").isdigit()]
+    except csv.Error:
+        return []
+    return [launch for launch in launches if launch.values.get("time_ns", 0) >= 1]
 
 
 def errors(log: str) -> list[str]:
@@ -147,4 +151,4 @@ def _number(text: object) -> float | None:
         value = float(str(text).replace(",", ""))
     except ValueError:
         return None
-    return value if math.isfinite(value) else None
+    return round(value, 6) if 0 <= value < _LARGEST_COUNT else None

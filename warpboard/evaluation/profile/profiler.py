@@ -54,8 +54,7 @@ def measure(subject: Subject, *, kernel: str | None = None, counters_only: bool 
         profile = sampled_profile(_trace(subject), [], *rules)
         return profile.model_copy(update={"note": f"{_WITHOUT_COUNTERS}{reason}"})
     if 0 < len(counted) < MAX_LAUNCHES:
-        note = f"Only kernels that match `{kernel}` are shown." if kernel else None
-        return profile_of(counted, *rules).model_copy(update={"note": note})
+        return profile_of(counted, *rules).model_copy(update={"selection": kernel or None})
     if not counted and not kernel:
         raise InstrumentError("The call launched no kernel on the GPU.")
     traced = _trace(subject)

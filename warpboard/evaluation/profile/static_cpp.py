@@ -2,12 +2,13 @@
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 
 from warpboard.evaluation.settings import Backend
 
 _NOT_CODE = re.compile(
-    r"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.S
+    r"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])'""", re.S
 )
 _EVERYWHERE = {
     r"\bprintf\s*\(|\bstd::cout\b": "Printing is slow, and is timed.",
@@ -50,9 +51,9 @@ def _conditional_rules(whole: str) -> dict[str, str]:
     rules = {}
     if not re.search(_BARRIER, whole):
         rules[r"\b__shared__\b"] = "Shared memory is used with no barrier, which is usually a race."
-    for name in set(_KERNEL.findall(whole)):
-        if len(re.findall(rf"\b{name}\b", whole)) == 1:
-            rules[rf"\b{name}\b"] = f"The kernel `{name}` is never launched."
+    mentions = Counter(re.findall(r"\w+", whole))
+    if name := next((name for name in _KERNEL.findall(whole) if mentions[name] == 1), None):
+        rules[rf"\b{name}\b"] = f"The kernel `{name}` is never launched."
     return rules
 
 

@@ -1,6 +1,6 @@
 """What CUPTI knows of each launch without counters, read from a trace of torch's profiler."""
 
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from warpboard.evaluation.profile.ncu import Launch
 
@@ -15,7 +15,7 @@ class _Arguments(BaseModel):
 class _Event(BaseModel):
     cat: str = ""
     name: str = ""
-    dur: FiniteFloat = 0
+    dur: float = Field(0, lt=2**64)
     args: _Arguments = _Arguments.model_validate({})
 
 
@@ -29,7 +29,7 @@ def parse(text: str) -> list[Launch]:
         events = _Trace.model_validate_json(text).events
     except ValidationError:
         return []
-    return [_launch(event) for event in events if event.cat == "kernel" and event.dur > 0]
+    return [_launch(event) for event in events if event.cat == "kernel" and event.dur >= 1e-3]
 
 
 def _launch(event: _Event) -> Launch:
