@@ -55,8 +55,8 @@ def play(folder, cases_folder, cases, home):
         sweep = write_sweep(folder, cases_folder, problem, own)
         command = [*WARPBOARD, "run", sweep, "--backend", "cuda", "--home", home]
         runs.append(subprocess.Popen(command, stdout=subprocess.DEVNULL))
-    if any([run.wait() for run in runs]):  # noqa: C419 (every run is waited for)
-        print("A run did not finish.")
+    for run in runs:
+        run.wait()  # what it did not play shows in the comparison
 
 
 def faults(case, verdict):

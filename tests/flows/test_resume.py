@@ -97,6 +97,14 @@ def kill_points():
     return [(it, it == 0 or chance.random() < 0.3, chance.uniform(0, 0.4)) for it in answers]
 
 
+def kill_9(pid):
+    os.kill(pid, signal.SIGKILL)
+
+
+def ctrl_c(pid):
+    os.killpg(pid, signal.SIGINT)
+
+
 def stop_at(point, process, model, journal, how):
     """Waits until every answer is on disk: a reply that dies on the wire was not finished."""
     _, in_a_request, delay_s = point
@@ -133,12 +141,11 @@ def test_ten_kills_and_a_ctrl_c_change_no_episode_and_repeat_no_request(
         model.allow(point[0])
         arguments, server = (again, shared) if number else ([*first, "--home", home], {})
         with command(*arguments, output=output, **server) as process:
-            stop_at(point, process, model, journal, lambda pid: os.kill(pid, signal.SIGKILL))
+            stop_at(point, process, model, journal, kill_9)
         if number % 3 == 1:
             tear_a_line(journal)
     model.allow(0)
     with command(*again, output=output, **shared) as process:
-        ctrl_c = lambda group: os.killpg(group, signal.SIGINT)  # noqa: E731
         assert stop_at((0, True, 0), process, model, journal, ctrl_c) == 130
     assert f"Go on with: warpboard resume {NAME}" in output.read_text()
     model.allow(REQUESTS)

@@ -8,9 +8,9 @@ import threading
 from pathlib import Path
 from typing import Annotated, Any
 
-from prefect import flow
+from prefect import State, flow
 from prefect.logging.handlers import APILogHandler
-from prefect.states import Completed, Failed, State
+from prefect.states import Completed, Failed
 from pydantic import Field
 
 from warpboard.config.load import load_sweep

@@ -88,5 +88,5 @@ async def skip_missed_runs(deployment: UUID) -> None:
     async with get_client() as client:
         for run in await client.read_flow_runs(flow_run_filter=missed):
             if run.auto_scheduled:
-                state = Cancelled(message="It fell due while warpboard was not serving.")
-                await client.set_flow_run_state(run.id, state, force=True)
+                why = "It fell due while warpboard was not serving."
+                await client.set_flow_run_state(run.id, Cancelled(message=why), force=True)

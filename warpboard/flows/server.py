@@ -45,7 +45,7 @@ class Server:
         from prefect.client.orchestration import get_client
 
         # Our own server's socket queues this request until the server has started.
-        async with get_client({"timeout": None} if self.log else None) as client:
+        async with get_client(httpx_settings={"timeout": None} if self.log else None) as client:
             error = await client.api_healthcheck()
         if error and self.log:
             raise UsageError(f"Prefect's server did not start; see why in {self.log}")

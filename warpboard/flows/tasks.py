@@ -12,14 +12,14 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
-from prefect import flow, get_client, runtime, task
+from prefect import State, flow, get_client, runtime, task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
-from prefect.states import Completed, Failed, State
+from prefect.states import Completed, Failed
 
 from warpboard.evaluation.protocol import Evaluator
 from warpboard.evaluation.records import (
@@ -93,7 +93,9 @@ async def as_task(
 ) -> T:
     work = _Work(body, lambda result: Completed(message=told(result)))
     _history.get().tasks += 1
-    return work.result(await _TASKS[kind](title, work, return_state=True))
+    # Prefect's types forget that an async task is awaited when it is asked for its state.
+    running = cast("Awaitable[State[Any]]", _TASKS[kind](title, work, return_state=True))
+    return work.result(await running)
 
 
 async def as_flow(
