@@ -11,8 +11,8 @@ torch::Tensor run(torch::Tensor x) {
   std::vector<float> weights(8);
   for (int64_t r = 0; r < rows.size(0); ++r) {
     for (int c = 0; c < 8; ++c) weights[c] = std::exp(0.f * in[r][c]);
-    float top = *std::max_element(weights.begin(), weights.end());
-    for (int c = 0; c < 8; ++c) out[r][c] = 2 * in[r][c] + top;
+    float py = *std::max_element(weights.begin(), weights.end());
+    for (int c = 0; c < 8; ++c) out[r][c] = 2 * in[r][c] + py;
   }
   return y.view_as(x);
 }

@@ -1,5 +1,7 @@
 // route: split
 // flags: -O3
+#include <torch/extension.h>
+
 __constant__ float coefficients[2];
 __device__ unsigned visits = 7, unused;
 static __device__ const int kOne[] = {1};

@@ -2,11 +2,13 @@
 
 import ctypes
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -119,8 +121,16 @@ def test_a_compiler_that_the_machine_kills_is_not_the_candidates_fault(cache):
 
 
 def test_a_candidate_cannot_pass_its_error_off_as_the_machines(cache):
-    built = Builder(cache).build(bare("#error No space left on device"))
-    assert built.outcome == "compile_fail"
+    by_source = bare("#error c++: fatal error: Killed signal terminated program cc1plus")
+    by_flag = bare(extra_cflags=["; echo Killed; exit 1;"])
+    assert {Builder(cache).build(e).outcome for e in (by_source, by_flag)} == {"compile_fail"}
+
+
+def test_a_full_disk_is_not_the_candidates_fault(cache, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=0))
+    writing_to_a_full_disk = bare(extra_cflags=["-MD", "-MF", "/dev/full"])
+    assert Builder(cache).build(writing_to_a_full_disk).outcome == "infra_error"
+    assert Builder(cache).lookup(writing_to_a_full_disk) is None
 
 
 def test_a_compiler_over_the_memory_limit_fails_the_candidate(cache):

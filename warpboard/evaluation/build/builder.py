@@ -17,7 +17,7 @@ from typing import Literal
 import psutil
 from pydantic import ValidationError
 
-from warpboard.evaluation.build import parts, toolchain
+from warpboard.evaluation.build import flags, parts, toolchain
 from warpboard.evaluation.build.attempt import Order, Result, attempt
 from warpboard.evaluation.build.cache import Cache, digest, is_plain_file
 from warpboard.evaluation.build.extension import Extension
@@ -90,7 +90,10 @@ class Builder:
         except OverLimit as error:
             message = f"The compiler was {error}"
         except (MachineFault, OSError) as error:
-            outcome, message = "infra_error", f"The build could not be run: {error}"
+            message = f"The build could not be run: {error}"
+            # Flags that are shell commands can act out any fault of the machine's.
+            if isinstance(error, OSError) or flags.are_words(extension):
+                outcome = "infra_error"
         return Built(
             ok=False,
             outcome=outcome,
@@ -144,8 +147,10 @@ class Builder:
         with self._cache.lock(key), self._cache.scratch() as folder:
             # The same path every time, since Triton's index files hold absolute paths.
             entry = self._cache.find("triton", key) or self._cache.store("triton", key, folder)
-        yield entry
-        self._cache.find("triton", key)
+        try:
+            yield entry
+        finally:
+            self._cache.find("triton", key)  # whatever date the candidate gave its folder
 
     def _refusal(self, extension: Extension) -> str | None:
         if extension.cuda_sources and not self._arch:
@@ -203,8 +208,8 @@ class Builder:
         )
 
     def _key(self, extension: Extension, stock: bool) -> str:
-        flags = " ".join((*extension.extra_cflags, *extension.extra_cuda_cflags))
-        target = (extension.with_cuda and self._arch, "native" in flags and toolchain.processor())
+        given = " ".join((*extension.extra_cflags, *extension.extra_cuda_cflags))
+        target = (extension.with_cuda and self._arch, "native" in given and toolchain.processor())
         return digest(extension.model_dump(), stock, target, _tools(extension.with_cuda))
 
 

@@ -53,7 +53,7 @@ def trust(
         if not (first and line):
             return "doubtful"
         if step == "host.o":
-            wrong = _host_is_wrong(halves, first.text, line[2], builtins)
+            wrong = _host_is_wrong(halves, first.text.partition("; did you")[0], line[2], builtins)
             wrong = wrong and not _lost_a_header(extension)
         else:
             wrong = _device_is_wrong(halves, " ".join([first.text, *first.notes[:1]]), known)

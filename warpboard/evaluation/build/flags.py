@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from warpboard.evaluation.build import toolchain
+from warpboard.evaluation.build.extension import Extension
 
 _WORD = re.compile(r"[\w=,.:+/-]+", re.ASCII)
 _MACRO = re.compile(r"-[DU]([A-Za-z_]\w*)(=.*)?")
@@ -78,6 +79,12 @@ def of_cuda(flags: Sequence[str]) -> HostFlags | None:
 def plain_link(flags: Sequence[str]) -> bool:
     words = _words(flags)
     return words is not None and all(map(_LINK.fullmatch, words))
+
+
+def are_words(extension: Extension) -> bool:
+    """Whether the shell would pass on the name and every flag as they are."""
+    flags = (*extension.extra_cflags, *extension.extra_cuda_cflags, *extension.extra_ldflags)
+    return _words([extension.name, *flags]) is not None
 
 
 def _words(flags: Sequence[str]) -> list[str] | None:

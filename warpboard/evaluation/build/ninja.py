@@ -15,12 +15,12 @@ _FAILED = re.compile(r"^FAILED: (?:\[code=\d+] )?(\S+) *\n.*\n", re.MULTILINE)
 _KILLED = re.compile(
     r"^(\S+: fatal error: (Killed|Terminated) signal|nvcc error\s*: .* died due to signal (9|15)"
     r"|(Killed|Terminated)$|\S+: (out of memory|vfork:)|virtual memory exhausted)"
-    r"|No space left on device$|Disk quota exceeded$",
+    r"|: Disk quota exceeded$",
     re.MULTILINE,
 )
 _OVER_LIMIT = re.compile(r"^warpboard: (killed for .*)", re.MULTILINE)
-# Below this, a compiler's temporary files may not fit.
-_LOW_DISK_BYTES = 64 * 2**20
+# A compiler deletes the file that did not fit, and the largest is a precompiled header of 1 GB.
+_LOW_DISK_BYTES = 2 * 2**30
 # No build has more steps that can run at once.
 _STEPS_AT_ONCE = 4
 # Compilers must not delay a candidate that is being timed on the same cores.
@@ -79,7 +79,8 @@ def run_steps(steps: Sequence[Step], policy: Policy, timeout_s: float) -> dict[s
         return {}
     if finished.returncode < 0 and (over := _OVER_LIMIT.search(finished.output)):
         raise OverLimit(over[1])
-    if shutil.disk_usage(policy.scratch).free < _LOW_DISK_BYTES:
+    low = shutil.disk_usage(policy.scratch).free < _LOW_DISK_BYTES
+    if low and "No space left on device" in finished.output:
         raise MachineFault(f"the disk that holds {policy.scratch.parent} is full")
     failures = _failures(finished.output)
     said = _without_quotations("\n".join(failures.values()))

@@ -3,12 +3,13 @@
 import re
 import shutil
 from collections.abc import Generator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from warpboard.evaluation.build import flags, parts, stock
 from warpboard.evaluation.build.diagnostics import errors_in
-from warpboard.evaluation.build.extension import CPP_FILE, Extension
+from warpboard.evaluation.build.extension import CPP_FILE, CUDA_FILE, Extension
 from warpboard.evaluation.build.flags import HostFlags
 from warpboard.evaluation.build.ninja import Step
 from warpboard.evaluation.build.parts import Header, Parts, Vocabulary
@@ -29,8 +30,12 @@ Trust = Literal["certain", "likely", "doubtful"]
 
 _STOOD_IN_FOR = ("torch/extension.h", "torch/torch.h", "torch/types.h", "torch/library.h")
 # Global names that only the real torch/extension.h has, and that a candidate might use or reuse.
-_BINDING_NAME = re.compile(r"py|pybind11|fmt|python_error|THP\w+|warpboard\w*")
-_UNDECLARED = re.compile(r"'(\w+)' (?:was not declared in this scope|does not name a type)")
+_BINDING_NAME = re.compile(r"pybind11|python_error|THP\w+|warpboard")
+# These are its namespaces, and also ordinary names for a local variable.
+_SHORT_NAMESPACES = ("py", "fmt")
+_UNDECLARED = re.compile(
+    r"'(\w+)' (?:was not declared in this|does not name a type|is not a member)"
+)
 _SYNTAX = re.compile(r"expected (',' or )?';' before|expected '}' at end of input|stray ")
 
 
@@ -65,7 +70,7 @@ def cpp_ladder(extension: Extension, store: Parts) -> Ladder:
         if not needs_real_names(tokens, given, parts.vocabulary(names)):
             compile_ = over_header(extension, "slim", slim, given, *step)
             recipe = Recipe("slim", (compile_,), ("main.o",), reads=(slim,), binding=binding)
-            if _no_header_helps((yield recipe)["main.o"], parts.vocabulary(names)):
+            if no_header_helps((yield recipe)["main.o"], parts.vocabulary(names)):
                 return "certain"
     if not (found := store.get(parts.header("full", given.code))):
         return "doubtful"
@@ -86,11 +91,22 @@ def over_header(
 def wants_real_header(tokens: Sequence[Token]) -> bool:
     """Whether the code could tell the stand-in for torch/extension.h from the real one."""
     headers = [included(token) for token in tokens if token.text == "#include"]
+    code = list(flatten(tokens))
     return (
         any(h.startswith(("torch/", "pybind11/")) and h not in _STOOD_IN_FOR for h in headers)
         or any(map(_BINDING_NAME.fullmatch, names_in(tokens)))
-        or bool(spells(list(flatten(tokens)), "namespace", "torch"))
+        or bool(spells(code, "namespace", "torch"))
+        or _names_short_namespace(code)
     )
+
+
+def _names_short_namespace(code: Sequence[Token]) -> bool:
+    depth = 0
+    for token, following in pairwise(code):
+        depth += (token.text in ("(", "{")) - (token.text in (")", "}"))
+        if token.text in _SHORT_NAMESPACES and (depth <= 0 or following.text == "::"):
+            return True
+    return False
 
 
 def needs_real_names(tokens: Sequence[Token], given: HostFlags, known: Vocabulary) -> bool:
@@ -121,10 +137,10 @@ def link(extension: Extension, recipes: Sequence[Recipe], store: Parts) -> Recip
     return Recipe("none", (step,), (), reads=(*bindings, stubs[0]))
 
 
-def _no_header_helps(output: str, known: Vocabulary) -> bool:
+def no_header_helps(output: str, known: Vocabulary) -> bool:
     """Whether the first error is one of syntax, or a name that is nowhere in the real headers."""
     first = next(iter(errors_in(output)), None)
-    if not (first and first.file == CPP_FILE):
+    if not (first and first.file in (CPP_FILE, CUDA_FILE)):
         return False
     undeclared = _UNDECLARED.match(first.text)
     return undeclared[1] not in known.words if undeclared else bool(_SYNTAX.match(first.text))

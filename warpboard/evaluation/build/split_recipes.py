@@ -43,7 +43,7 @@ def cuda_ladder(extension: Extension, arch: str, store: Parts) -> Ladder:
     given = flags.of_cuda(extension.extra_cuda_cflags)
     try:
         halves = split(extension.text(CUDA_FILE))
-        tokens = tokenize(halves.host)
+        tokens, sections = tokenize(halves.host), _sections(halves)
     except Unsplittable:
         return "doubtful"
     needs = (parts.binding(), parts.names(), parts.nvcc_names())
@@ -57,14 +57,13 @@ def cuda_ladder(extension: Extension, arch: str, store: Parts) -> Ladder:
     headers = {included(token) for token in tokens if token.text == "#include"}
     has_real = bool(headers & {"torch/extension.h", "torch/torch.h"})
     failures = {"host.o": ""}
-    sections = _sections(halves)
     recipe = _recipe(job, "host", header, sections)
     if not has_real or not (
         recipes.wants_real_header(tokens) or recipes.needs_real_names(tokens, given, known)
     ):
         failures = yield recipe
     kind: Header = "host"
-    if has_real and "host.o" in failures:
+    if has_real and "host.o" in failures and not recipes.no_header_helps(failures["host.o"], known):
         if not (full := store.get(parts.header("full", given.code))):
             return "doubtful"
         kind, header = "full", full[0]
