@@ -11,12 +11,18 @@ from pathlib import Path
 
 import psutil
 import yaml
+from typer.testing import CliRunner
 
 import warpboard.agents
+from tests.agents.fakes import kernel
+from warpboard.cli.app import app
+from warpboard.warehouse.database import query
 
 PLAYERS = Path(warpboard.agents.__file__).with_name("players")
 QUICK = {"backend": "cpp", "judge": {"compile_baseline": False, "allow_weak_sandbox": True}}
 PATIENCE_S = 600
+CAREFUL = [("compile_kernel", kernel(50)), ("submit_kernel", kernel(50))]
+HASTY = [("submit_kernel", kernel(None))]
 
 
 def sweep_file(folder, **fields):
@@ -93,3 +99,25 @@ def ask_prefect(url, path, body=None):
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(request, timeout=PATIENCE_S) as response:
         return json.loads(response.read() or "null")
+
+
+def outcome_of(home, *arguments):
+    """The exit code, and what the command printed as JSON."""
+    arguments = [*map(str, arguments), "--json", "--home", str(home)]
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    return result.exit_code, json.loads(result.stdout)
+
+
+def column(sql, home):
+    return [next(iter(row.values())) for row in query(sql, home)]
+
+
+def history(url, name, tasks):
+    """The flow run of this name, and its task runs once that many have ended."""
+    (flow_run,) = ask_prefect(url, "/flow_runs/filter", {"flow_runs": {"name": {"any_": [name]}}})
+    ended = {
+        "flow_runs": {"id": {"any_": [flow_run["id"]]}},
+        "task_runs": {"state": {"type": {"any_": ["COMPLETED", "FAILED"]}}},
+    }
+    until(lambda: ask_prefect(url, "/task_runs/count", ended) >= tasks)
+    return flow_run, {it["name"]: it for it in ask_prefect(url, "/task_runs/filter", ended)}
