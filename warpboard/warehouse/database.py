@@ -21,8 +21,8 @@ from warpboard.warehouse.rows import Row
 FILENAME = "warpboard.duckdb"
 # A load during a run takes a fraction of this. After it, a copy is the quicker way to an answer.
 _READER_PATIENCE_S = 5.0
-# Views are stored as syntax trees, and this is the oldest release that knows all that ours use.
-_OLDEST_CLIENT = "v1.2.0"
+# A file in DuckDB's newest format would not open in the older clients that analysts have.
+_STORAGE_VERSION = "v1.2.0"
 _NO_DOWNLOADS = {"autoinstall_known_extensions": False}
 
 Connection = duckdb.DuckDBPyConnection
@@ -78,7 +78,9 @@ def require_results(journal: Journal) -> None:
 def connect(path: Path, *, read_only: bool = False) -> Connection:
     if not read_only and not path.exists():
         with disk.replacing(path) as draft:
-            duckdb.connect(draft, config={"storage_compatibility_version": _OLDEST_CLIENT}).close()
+            duckdb.connect(
+                draft, config={"storage_compatibility_version": _STORAGE_VERSION}
+            ).close()
     connection = duckdb.connect(path.absolute(), read_only=read_only, config={**_NO_DOWNLOADS})
     connection.execute("SET enable_progress_bar = false")  # it would print to standard output
     return connection

@@ -89,12 +89,12 @@ _counts AS (
 )
 SELECT
     model, turn,
-    sum(sum(score)) OVER so_far / played AS best_score,
-    sum(sum(tokens)) OVER so_far / nullif(counted, 0) AS tokens,
-    sum(sum(cost_usd)) OVER so_far / nullif(priced, 0) AS cost_usd,
+    sum(sum(score)) OVER up_to_turn / played AS best_score,
+    sum(sum(tokens)) OVER up_to_turn / nullif(counted, 0) AS tokens,
+    sum(sum(cost_usd)) OVER up_to_turn / nullif(priced, 0) AS cost_usd,
     count(*) AS playing,
     board
 FROM _gains JOIN _counts USING (board, model)
 GROUP BY board, model, turn, played, counted, priced
-WINDOW so_far AS (PARTITION BY board, model ORDER BY turn)
+WINDOW up_to_turn AS (PARTITION BY board, model ORDER BY turn)
 ORDER BY board, model, turn;

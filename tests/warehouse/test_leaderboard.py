@@ -1,0 +1,203 @@
+from itertools import combinations
+from statistics import geometric_mean, mean
+
+import duckdb
+import pytest
+from pytest import approx
+
+from tests.warehouse.homes import Scene, rescore
+from warpboard.warehouse.database import FILENAME, query
+from warpboard.warehouse.leaderboard import leaderboard_markdown, leaderboard_rows
+
+FAIL = "incorrect"
+
+
+def by_model(home, **kwargs):
+    return {row["model"]: row for row in leaderboard_rows(home, **kwargs)}
+
+
+def test_each_measure_is_what_its_name_says(scene, home):
+    scene.add("a", 0, 3.0, judged={"speed_of_light": 0.8, "speedup_vs_reference": 4.0})
+    scene.add("a", 1, 1.0, judged={"speed_of_light": 0.4, "speedup_vs_reference": 1.5})
+    scene.add("a", 2, 1.8, judged={"kernelbench_correct": False, "speedup_vs_reference": 9.0})
+    scene.add("a", 3, FAIL, judged={"kernelbench_correct": True})
+    expected = {
+        "score": (3 / 4 + 1 / 2 + 1.8 / 2.8 + 0) / 4,
+        "correct_rate": 3 / 4,
+        "fast_1": 2 / 4,
+        "fast_1_5": 2 / 4,
+        "fast_2": 1 / 4,
+        "geomean_speedup": geometric_mean([3, 1, 1.8]),
+        "median_speedup": 1.8,
+        "speed_of_light": 0.6,
+        "kernelbench_fast_0": 3 / 4,
+        "kernelbench_fast_1": 2 / 4,
+        "kernelbench_fast_2": 1 / 4,
+        "input_tokens": 400,
+        "cost_usd": 2,
+        "cost_per_episode_usd": 0.5,
+        "cost_per_solved_usd": 2 / 3,
+        "coverage": 1,
+    }
+    row = by_model(home)["a"]
+    assert {name: row[name] for name in expected} == approx(expected)
+    assert query("select fast_p from fast_p(0.9)", home) == [{"fast_p": 0.75}]
+
+
+def test_one_huge_speedup_does_not_decide_the_ranking(scene, home):
+    scene.add_each("lucky", [4000.0, FAIL, FAIL], judged={"flags": ("weak_baseline",)})
+    scene.add_each("steady", [1.1, 1.1, 1.1])
+    rows = leaderboard_rows(home)
+    assert [(row["rank"], row["model"]) for row in rows] == [(1, "steady"), (2, "lucky")]
+    assert all("weak_baseline" in row["note"] for row in rows)
+
+
+def test_a_problem_with_more_samples_weighs_no_more(scene, home):
+    for problem, result in [(0, 1.0), (0, 1.0), (0, 1.0), (1, FAIL)]:
+        scene.add("a", problem, result)
+    assert by_model(home)["a"]["correct_rate"] == 0.5
+
+
+def test_errors_that_are_not_the_models_fault_are_shown_and_not_scored(scene, home):
+    scene.add_each("a", [1.0, "infra_error", "problem_error", "timeout"])
+    scene.add("b", 0, "infra_error")
+    a, b = by_model(home).values()
+    assert (a["correct_rate"], a["episodes"], a["coverage"]) == (0.5, 2, 1)
+    assert (a["infra_errors"], a["problem_errors"], a["cost_usd"]) == (1, 1, 2)
+    assert (b["rank"], b["score"], b["note"]) == (None, None, "no episode could be scored")
+
+
+def test_only_like_is_ranked_with_like(scene, home):
+    changes = [
+        {"hardware": "NVIDIA A100"},
+        {"backend": "triton"},
+        {"precision": "bf16"},
+        {"tf32": True},
+        {"tier": "all"},
+        {"max_turns": 30},
+        {"max_tool_calls": 5},
+        {"scripted": True},
+        {"of_problem": {"variant": "large"}},
+    ]
+    sweeps = [
+        {"episode_limits": {"cost_usd": 2.0, "tokens": None}},
+        {"holdout_variants": ["awkward"]},
+        {"judge": {"compile_baseline": False}},
+        {"judge": {"require_own_kernel": False}},
+    ]
+    scene.add("plain", 0, 9.0)
+    for change in changes:
+        scene.add(str(change), **change)
+    for number, config in enumerate(sweeps):
+        Scene(home, f"sweep{number}", **config).add(str(config))
+    rows = leaderboard_rows(home)
+    assert len({row["board"] for row in rows}) == len(rows) == 1 + len(changes) + len(sweeps)
+    assert {row["rank"] for row in rows} == {1}
+    assert rows[-1]["scripted"] and rows[-1]["board"].startswith("scripted")
+    assert query("from comparisons", home) == []
+
+
+def test_a_changed_problem_is_not_compared_with_its_older_self(scene, home):
+    scene.add("old", 0, 9.0)
+    scene.add("both", 0, 9.0)
+    Scene(home, "later", day=1).add("both", 0, 1.0, of_problem={"version": "new"})
+    rows = by_model(home)
+    assert (rows["both"]["rank"], rows["both"]["score"], rows["both"]["episodes"]) == (1, 0.5, 1)
+    assert rows["old"]["rank"] is None and "older versions" in rows["old"]["note"]
+    assert query("from comparisons", home) == []
+    assert [row["rank"] for row in leaderboard_rows(home, "run")] == [1, 1]
+
+
+def test_skipping_the_hard_problems_wins_nothing(scene, home):
+    scene.add_each("whole", [2.0] * 6 + [FAIL] * 4)
+    scene.add_each("most", [1.5] * 6)
+    scene.add_each("few", [9.0] * 2)
+    rows = by_model(home)
+    assert rows["few"]["score"] > rows["most"]["score"] > rows["whole"]["score"]
+    assert {name: row["rank"] for name, row in rows.items()} == {"whole": 1, "most": 2, "few": None}
+    assert "has 60% of the problems" in rows["most"]["note"]
+    assert "not ranked" in rows["few"]["note"]
+
+
+def test_a_tiny_run_has_scores_and_says_that_it_is_too_small(scene, home):
+    scene.add("a", 0, 3.0, cost_usd=None)
+    (row,) = leaderboard_rows(home)
+    assert (row["rank"], row["score"], row["geomean_speedup"]) == (1, 0.75, approx(3))
+    assert row["score_low"] is row["rank_low"] is row["cost_usd"] is None
+    assert row["note"].startswith("too little data")
+
+
+def test_rank_ranges_overlap_only_where_the_data_cannot_tell(scene, home):
+    scene.add_each("strong", [3.0 + problem / 10 for problem in range(10)])
+    scene.add_each("even", [1.0, 0.5] * 5)
+    scene.add_each("odd", [0.5, 1.0] * 5)
+    scene.add_each("weak", [FAIL] * 10)
+    ranks = [(row["rank"], row["rank_low"], row["rank_high"]) for row in leaderboard_rows(home)]
+    assert ranks == [(1, 1, 1), (2, 2, 3), (2, 2, 3), (4, 4, 4)]
+
+
+def test_a_perfect_record_on_few_problems_is_not_certainty(scene, home):
+    scene.add_each("a", [1.0] * 5)
+    row = by_model(home)["a"]
+    assert (row["correct_rate_low"], row["correct_rate_high"]) == (approx(0.62, abs=0.03), 1)
+
+
+def test_pass_and_best_of_k_average_over_every_choice_of_samples(scene, home):
+    results = [FAIL, 0.5, FAIL, 3.0, FAIL]
+    for result in results:
+        scene.add("a", 0, result)
+    for _ in range(2):
+        scene.add("b", 0, 1.0)
+    scores = [0 if result == FAIL else result / (1 + result) for result in results]
+    rows = query("from by_samples where model = 'a'", home)
+    assert [row["k"] for row in rows] == [1, 2, 3, 4, 5]
+    for row in [*rows, by_model(home)["a"]]:
+        choices = list(combinations(scores, row["k"]))
+        assert row["pass_at_k"] == approx(mean(map(any, choices)))
+        assert row["best_of_k"] == approx(mean(map(max, choices)))
+    assert row["k"] == 2
+
+
+@pytest.mark.parametrize(("holdout", "solved"), [(FAIL, 0), (2.0, 1), ("infra_error", 1)])
+def test_a_kernel_must_also_hold_on_variants_that_the_model_never_saw(scene, home, holdout, solved):
+    scene.add("a", 0, 3.0, holdout=holdout)
+    assert by_model(home)["a"]["score"] == 0.75 * solved
+    kinds = query("select kind from failure_kinds", home)
+    assert kinds == ([] if solved else [{"kind": "failed_holdout"}])
+
+
+def test_a_rescore_is_kept_beside_the_first_verdict(scene, home):
+    fast, flaky = scene.add_each("a", [3.0, 3.0])
+    *events, end = scene.events("a", 2, FAIL)
+    scene.write([*events, end.model_copy(update={"kernel_id": None, "verdict": None})])
+    fast.write(rescore(9.0, hardware="B200"))
+    fast.write(rescore(1.0, hardware="B200"))
+    flaky.write(rescore(3.0, hardware="B200"))
+    flaky.write(rescore(FAIL, variant="awkward", hardware="B200"))
+    assert by_model(home)["a"]["score"] == 0.5
+    again = by_model(home, rescored=True)["a"]
+    assert (again["score"], again["hardware"], again["episodes"]) == (approx(0.5 / 3), "B200", 3)
+    pairs = query("select first_speedup, speedup from rescores order by speedup", home)
+    assert [tuple(pair.values()) for pair in pairs] == [(3, 1), (3, 3), (3, 9)]
+
+
+def test_pooling_different_settings_under_one_label_is_pointed_out(scene, home):
+    scene.add(cell_hash="low effort")
+    scene.add(cell_hash="high effort")
+    assert "settings or prompts differ" in by_model(home)["a"]["note"]
+
+
+def test_a_plain_client_gets_the_same_seeded_intervals(nightly):
+    sql = "select model, board, score_low, score_high, rank_low, rank_high from leaderboard"
+    ours = [tuple(row.values()) for row in query(sql, nightly)]
+    with duckdb.connect(nightly / FILENAME, read_only=True, config={"threads": 1}) as client:
+        assert client.execute(sql).fetchall() == ours
+    assert len(ours) == 8 and all(0 < row[2] < row[3] < 1 for row in ours)
+
+
+def test_a_label_cannot_break_out_of_the_markdown_table(scene, home):
+    scene.add("a|<b>[x](y)\n# \x1b")
+    (line,) = [
+        line for line in leaderboard_markdown(leaderboard_rows(home)).splitlines() if "0.50" in line
+    ]
+    assert line.startswith(r"| 1 | a\|\<b\>\[x\](y) # \\x1b | 0.50 |")

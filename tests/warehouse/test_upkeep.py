@@ -1,0 +1,114 @@
+import json
+import shutil
+
+import duckdb
+import pytest
+
+from tests.warehouse.homes import Scene, analyst, rescore
+from warpboard.warehouse.database import FILENAME, load, query
+
+
+def alter(home, sql):
+    load(home)
+    with duckdb.connect(home / FILENAME) as connection:
+        connection.execute(sql)
+
+
+def merged(cli, source, home):
+    ran = cli("warehouse", "merge", source, "--json", home=home)
+    return [(run["run_name"], run["copied"]) for run in json.loads(ran.out)]
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        "delete from turns",
+        "insert into kernels from kernels",
+        "update episodes set speedup = 99",
+        "drop table evaluations",
+    ],
+)
+def test_check_finds_harm_and_rebuild_mends_it_keeping_the_analysts_work(scene, home, cli, harm):
+    scene.add()
+    alter(home, f"create table notes as select 1 as n; create view v as from episodes; {harm}")
+    found = cli("warehouse", "check", home=home)
+    assert found.code == 1 and "warehouse rebuild" in found.out
+    assert cli("warehouse", "rebuild", home=home).code == 0
+    assert json.loads(cli("warehouse", "check", "--json", home=home).out)["ok"]
+    assert query("select n, speedup from notes, v", home) == [{"n": 1, "speedup": 1}]
+
+
+def test_check_names_a_damaged_line_but_not_a_torn_one(scene, home, cli):
+    torn, damaged = scene.add_each("a", [1.0, 1.0])
+    torn.path.write_bytes(torn.path.read_bytes() + b'{"format":1,"ty')
+    assert cli("warehouse", "check", home=home).code == 0
+    damaged.path.write_bytes(b"?\n" + damaged.path.read_bytes())
+    found = cli("warehouse", "check", home=home)
+    assert found.code == 1 and f"{damaged.path} is damaged at line 1" in found.out
+
+
+@pytest.mark.parametrize("kept", [0, 100, 20_000])
+def test_rebuild_puts_a_corrupt_file_aside(scene, home, cli, kept):
+    scene.add()
+    load(home)
+    remains = (home / FILENAME).read_bytes()[:kept]
+    (home / FILENAME).write_bytes(remains)
+    assert cli("warehouse", "check", home=home).code == 1
+    done = json.loads(cli("warehouse", "rebuild", "--json", home=home).out)
+    assert done["episodes"] == 1 and (home / done["damaged_file"]).read_bytes() == remains
+    assert cli("warehouse", "check", home=home).code == 0
+
+
+def test_rebuild_drops_a_run_without_a_journal_only_when_told(scene, home, cli):
+    scene.add()
+    load(home)
+    shutil.rmtree(scene.journal.folder("run"))
+    refused = cli("warehouse", "rebuild", home=home)
+    assert refused.code == 2 and "--prune" in refused.err
+    assert len(query("from episodes", home)) == 1
+    assert cli("warehouse", "rebuild", "--prune", home=home).code == 0
+    assert query("from episodes", home) == []
+
+
+def test_a_held_file_can_be_checked_but_not_rebuilt(scene, home, cli):
+    scene.add()
+    load(home)
+    with analyst(home, read_only=False):
+        assert cli("warehouse", "check", home=home).code == 0
+        refused = cli("warehouse", "rebuild", home=home)
+    assert refused.code == 2 and "close it there" in refused.err
+
+
+def test_merge_joins_machines_and_never_doubles(scene, home, tmp_path, cli):
+    other = tmp_path / "other"
+    scene.add("here")
+    Scene(other, "run", day=1).add("same run name")
+    Scene(other, "second", day=2).add("new")
+    (other / "journal/second/plan.json").write_text("{}")
+    (renamed, _), second = merged(cli, other, home)
+    assert renamed.startswith("run-") and second == ("second", 1)
+    assert (home / "journal/second/plan.json").exists()
+    assert merged(cli, other, home) == [(renamed, 0), ("second", 0)]
+    assert [copied for _, copied in merged(cli, home, other)] == [1, 0, 0]
+    for each in (home, other):
+        assert [row["episodes"] for row in query("from leaderboard", each)] == [1, 1, 1]
+    assert cli("warehouse", "check", home=home).code == 0
+
+
+def test_merge_takes_what_went_further_and_keeps_what_differs(scene, home, tmp_path, cli):
+    files = scene.add_each("a", [1.0, 1.0])
+    there = Scene(shutil.copytree(home, tmp_path / "other"))
+    both, differs = (there.journal.episode("run", file.path.stem) for file in files)
+    files[0].write(rescore(2.0))
+    both.write(rescore(3.0))
+    differs.path.write_bytes(differs.path.read_bytes().replace(b'"wall_s":5', b'"wall_s":6'))
+    ran = cli("warehouse", "merge", there.journal.home, home=home)
+    assert ran.code == 1 and f"left out {differs.path.stem}" in ran.out
+    assert {row["speedup"] for row in query("from rescores", home)} == {2, 3}
+    assert {row["wall_s"] for row in query("from episodes", home)} == {5}
+
+
+def test_merge_copies_nothing_if_one_source_is_wrong(nightly, home, tmp_path, cli):
+    ran = cli("warehouse", "merge", nightly, tmp_path / "typo", home=home)
+    assert ran.code == 2 and "no journal" in ran.err and not home.exists()
+    assert "itself" in cli("warehouse", "merge", nightly, home=nightly).err
