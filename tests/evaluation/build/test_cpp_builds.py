@@ -2,6 +2,7 @@ import re
 import shlex
 import subprocess
 import warnings
+from pathlib import Path
 
 import pytest
 import torch
@@ -137,7 +138,8 @@ def test_the_slim_header_includes_nothing_that_stock_does_not():
     def headers(kind, file):
         command = f"{parts.compiler(kind, ())} -M -x c++ {file}"
         paths = re.findall(r"/\S+", subprocess.check_output(command, shell=True, text=True))
-        return {path for path in paths if not path.startswith(str(parts.NATIVE))}
+        # By content, since GCC lists only one of two identical headers.
+        return {Path(p).read_bytes() for p in paths if not p.startswith(str(parts.NATIVE))}
 
     slim = headers("slim", parts.NATIVE / "slim.h")
     real = headers("full", toolchain.torch_folder() / "include/torch/extension.h")

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchmarks.build import extensions_in
+from benchmarks.build import extensions_in, sass
 from benchmarks.constructs import constructs
 from warpboard.evaluation.build import parts, split_recipes, stock
 from warpboard.evaluation.build.extension import Extension
@@ -13,6 +13,7 @@ from warpboard.evaluation.build.loading import load_library
 
 CONSTRUCTS = constructs(".cu")
 FAST = [construct for construct in CONSTRUCTS if construct.route != "stock"]
+MERGED = ("templates.cu", "macros.cu", "namespaces.cu", "variables.cu", "halves.cu")
 SLOW = [pytest.param(c, marks=pytest.mark.slow) for c in CONSTRUCTS if c.route == "stock"]
 
 
@@ -58,7 +59,9 @@ def test_published_mistakes_fail_in_the_compilers_words_without_a_stock_build(cu
         except TypeError as error:
             assert row["message_contains"] in str(error)
             continue
-        built = cuda_builder.build(extension)
+        # Each further set of flags would cost this test a precompiled header.
+        same_flags = {"extra_cflags": (), "extra_cuda_cflags": ("-O3",)}
+        built = cuda_builder.build(extension.model_copy(update=same_flags))
         assert built.outcome == "compile_fail", row
         assert row["message_contains"] in built.message, row
         assert built.route != "stock", row
@@ -79,6 +82,21 @@ def test_a_failure_is_confirmed_by_the_stock_command(cuda_builder, unseen):
     quick, confirmed = cuda_builder.build(extension), cuda_builder.build(extension, confirm=True)
     assert (quick.route, confirmed.route, confirmed.cached) == ("split", "stock", False)
     assert quick.message == confirmed.message
+
+
+@pytest.mark.slow
+def test_kernels_have_the_sass_of_the_stock_command(cuda_builder, tmp_path):
+    sources = [c.extension.cuda_sources[0] for c in FAST if c.name in MERGED]
+    bodies = [re.sub(r"#include <torch.*|::(?=outer)", "", source) for source in sources]
+    merged = "\n".join(f"namespace n{i} {{\n{body}\n}}" for i, body in enumerate(bodies))
+    extension = Extension.from_call("merged", "", merged, extra_cuda_cflags=["-O3"])
+    built = cuda_builder.build(extension)
+    assert (built.ok, built.route) == (True, "split"), built.message
+    (tmp_path / "cuda.cu").write_text(extension.text("cuda.cu"))
+    command = stock.compile_cuda(extension, cuda_builder.arch).command
+    subprocess.run(command, shell=True, cwd=tmp_path, check=True)
+    assert len(sass(built.library)) > 10
+    assert sass(built.library) == sass(tmp_path / "cuda.o")
 
 
 def test_the_device_half_sees_no_header_that_stock_does_not(cuda_builder, tmp_path):

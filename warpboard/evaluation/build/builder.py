@@ -68,7 +68,7 @@ class Builder:
     ) -> None:
         """`arch` is a compute capability such as "90". Without one, only C++ can be built."""
         self.jobs = jobs or _jobs_that_fit()
-        self._arch = arch
+        self.arch = arch
         self._timeout_s = timeout_s
         self._memory_bytes = memory_bytes
         self._cache = Cache(cache)
@@ -78,7 +78,7 @@ class Builder:
     def build(self, extension: Extension, *, stock: bool = False, confirm: bool = False) -> Built:
         """With `confirm`, a failure stands only if the stock build agrees."""
         started = time.monotonic()
-        order = Order(extension, self._arch or "", stock, confirm)
+        order = Order(extension, self.arch or "", stock, confirm)
         key = self._key(extension, stock)
         outcome: Failure = "compile_fail"
         try:
@@ -143,7 +143,7 @@ class Builder:
     @contextmanager
     def kernel_cache(self, code: str) -> Iterator[Path]:
         """A folder for Triton's cache, which only this very candidate ever gets again."""
-        key = digest("triton", code, toolchain.versions(), self._arch)
+        key = digest("triton", code, toolchain.versions(), self.arch)
         with self._cache.lock(key), self._cache.scratch() as folder:
             # The same path every time, since Triton's index files hold absolute paths.
             entry = self._cache.find("triton", key) or self._cache.store("triton", key, folder)
@@ -153,7 +153,7 @@ class Builder:
             self._cache.find("triton", key)  # whatever date the candidate gave its folder
 
     def _refusal(self, extension: Extension) -> str | None:
-        if extension.cuda_sources and not self._arch:
+        if extension.cuda_sources and not self.arch:
             return "This backend runs on the CPU and has no `cuda_sources`. Use `cpp_sources`."
         if extension.cuda_sources and not extension.with_cuda:
             return "`cuda_sources` cannot be built with `with_cuda=False`. Leave `with_cuda` out."
@@ -209,7 +209,7 @@ class Builder:
 
     def _key(self, extension: Extension, stock: bool) -> str:
         given = " ".join((*extension.extra_cflags, *extension.extra_cuda_cflags))
-        target = (extension.with_cuda and self._arch, "native" in given and toolchain.processor())
+        target = (extension.with_cuda and self.arch, "native" in given and toolchain.processor())
         return digest(extension.model_dump(), stock, target, _tools(extension.with_cuda))
 
 
