@@ -143,6 +143,7 @@ def test_what_could_mislead_is_labelled(awkward_home):
     front = text_of(awkward_home)
     for label in ("There is too little data", "weak baseline", "not scored", "left out 1 problem"):
         assert label in front
+    assert "4,000× 1 flagged" in front
     assert "scripted/a" not in front
     (scripted,) = (awkward_home / "report").glob("boards/scripted*")
     for path in (scripted, links.model("scripted/a"), links.problem(PROBLEM)):
