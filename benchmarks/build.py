@@ -36,6 +36,7 @@ CASES = Path(os.environ.get("WARPBOARD_CASES", Path(__file__).parents[2] / "shar
 ARCH = "90"
 # A split build runs up to three compilers at once.
 CORES_PER_FAST_BUILD = 3
+ENCODED = re.compile(r".*/\* 0x[0-9a-f]{16} \*/")
 STOCK = """
 import json, sys, time
 from torch.utils.cpp_extension import load_inline
@@ -61,7 +62,7 @@ class Row(NamedTuple):
     cached_s: float
     stock_ok: bool
     stock_s: float
-    same_sass: bool | None
+    sass: str | None
 
 
 def extensions_in(code: str) -> list[Extension]:
@@ -132,15 +133,32 @@ def sass(library: Path) -> list[str]:
     path = os.pathsep.join([str(toolchain.cuda_home() / "bin"), str(triton)])
     command = [shutil.which("cuobjdump", path=path), "-sass", library]
     listing = subprocess.run(command, env={"PATH": path}, capture_output=True, text=True).stdout
-    functions = listing.split("Function : ")[1:]
-    return sorted(" ".join(re.findall(r"/\* (0x[0-9a-f]{16}) \*/", text)) for text in functions)
+    kernels = listing.split("Function : ")[1:]
+    return sorted("\n".join(" ".join(x.split()) for x in ENCODED.findall(k)) for k in kernels)
+
+
+def without_slots(kernels: list[str]) -> list[str]:
+    """Constant bank 4 holds the addresses of a file's variables. Stock's also has those of the
+    libraries that torch includes, so a kernel's own stand in other slots."""
+
+    def masked(kernel: str) -> str:
+        for register in re.findall(r"c\[0x4]\[(R\d+)]", kernel):
+            kernel = re.sub(rf"(MOV {register}), 0x\w+ ;.*", r"\1, slot", kernel)
+        return re.sub(r"c\[0x4]\[(0x\w+|RZ)](.*);.*", r"c[0x4][slot]\2", kernel)
+
+    return sorted(map(masked, kernels))
+
+
+def likeness(ours: list[str], theirs: list[str]) -> str:
+    if ours and ours == theirs:
+        return "identical"
+    return "but for slots" if ours and without_slots(ours) == without_slots(theirs) else "different"
 
 
 def compare(name: str, extension: Extension, fast: Built, cached: Built, stock: Stock) -> Row:
     same = None
     if extension.cuda_sources and fast.library and stock.library:
-        ours = sass(fast.library)
-        same = bool(ours) and ours == sass(stock.library)
+        same = likeness(sass(fast.library), sass(stock.library))
     built = (fast.ok, fast.route, fast.seconds, cached.seconds)
     return Row(name, *built, stock.library is not None, stock.seconds, same)
 
@@ -175,7 +193,7 @@ def summary(rows: list[Row]) -> dict[str, object]:
     fast, stock = (
         statistics.median(getattr(r, key) for r in good) for key in ("fast_s", "stock_s")
     )
-    compared = [row.same_sass for row in rows if row.same_sass is not None]
+    compared = [row.sass for row in rows if row.sass]
     failed = [row.fast_s for row in rows if not row.ok]
     return {
         "stock_s": round(stock, 1),
@@ -185,7 +203,8 @@ def summary(rows: list[Row]) -> dict[str, object]:
         "cached_ms": round(1000 * statistics.median(row.cached_s for row in good), 2),
         "fast_route": f"{sum(row.route in ('split', 'slim') for row in good)}/{len(good)}",
         "agree": f"{sum(row.ok == row.stock_ok for row in rows)}/{len(rows)}",
-        "same_sass": f"{sum(compared)}/{len(compared)}",
+        "identical_sass": f"{compared.count('identical')}/{len(compared)}",
+        "but_for_slots": compared.count("but for slots"),
     }
 
 
@@ -214,7 +233,7 @@ def main() -> int:
     print(table(builds), table(sets), machine, sep="\n\n")
     if options.json:
         options.json.write_text(json.dumps({"machine": machine, "sets": sets, "builds": builds}))
-    return int(any(row.ok != row.stock_ok or row.same_sass is False for row in rows))
+    return int(any(row.ok != row.stock_ok or row.sass == "different" for row in rows))
 
 
 if __name__ == "__main__":

@@ -139,18 +139,15 @@ class _Splitter:
             raise Unsplittable("a macro makes a kernel static")
         for edits in (self._host, self._device):
             edits.drop(token for token in head if token.text in _LOCAL_LINKAGE)
-        if not item.body:
-            return
-        if not item.template:
-            self._without_body(self._host, item, ";")
-            return
-        # Every instance that the host half asks for then shows among its symbols, even one that
-        # optimising removes. The device half's definitions come first at the link, and win.
-        void = next((token for token in head if token.text == "void"), None)
-        if not void:
-            raise Unsplittable("a template kernel's return type is computed")
-        self._host.before(void, "__attribute__((used, noipa)) ")
-        self._without_body(self._host, item, "{ __builtin_trap(); }")
+        if item.template:
+            # Every instance that the host half names then shows among its symbols, even one that
+            # optimising removes. The device half's definitions come first at the link, and win.
+            void = next((token for token in head if token.text == "void"), None)
+            if not void:
+                raise Unsplittable("a template kernel's return type is computed")
+            self._host.before(void, "__attribute__((used, noipa)) ")
+        if item.body:
+            self._without_body(self._host, item, "{ __builtin_trap(); }" if item.template else ";")
 
     def _host_item(self, item: Item) -> None:
         """A kernel that calls a host function should get nvcc's own error, so that is declared."""
