@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import importlib.util
+import logging
 import socket
 from collections.abc import AsyncIterator
 
@@ -25,7 +26,7 @@ async def connected(address: str) -> AsyncIterator[None]:
         return
     try:
         # Off the main thread, Ray leaves the signal handlers alone.
-        await asyncio.to_thread(ray.init, address, log_to_driver=False, logging_level="ERROR")
+        await asyncio.to_thread(ray.init, address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, RuntimeError, ValueError) as error:
         cause = " ".join(str(error).split()).rstrip(".")
         raise UsageError(f"Cannot join the Ray cluster at {address}: {cause}. {_REMEDY}") from None
