@@ -35,7 +35,9 @@ FROM (
 -- `source` has a `series`, and its `numbers`: one between 0 and 1 for each problem.
 CREATE OR REPLACE MACRO internal.intervals(source) AS TABLE
 WITH _series AS MATERIALIZED (
-    SELECT series, row_number() OVER (ORDER BY series) AS id, list_sort(numbers) AS sorted
+    SELECT
+        series, row_number() OVER (ORDER BY series) AS id, list_sort(numbers) AS sorted,
+        len(numbers) AS n, list_avg(numbers) AS mean
     FROM query_table(source)
     WHERE len(numbers) >= internal.enough_problems()
 ),
@@ -45,10 +47,7 @@ _groups AS (
         any_value(mean) AS mean, cbrt(count(*)) AS spread, avg(number - mean) * spread AS pull,
         sum((number - mean) ** 2) - pull ** 2 AS variance_left
     FROM (
-        SELECT
-            id, len(sorted) AS n, list_avg(sorted) AS mean,
-            unnest(range(len(sorted))) AS place, unnest(sorted) AS number
-        FROM _series
+        SELECT id, n, mean, unnest(range(n)) AS place, unnest(sorted) AS number FROM _series
     )
     GROUP BY id, slot
 ),
