@@ -141,9 +141,10 @@ def main():
     targets = {
         "every episode is in DuckDB": [it.episodes for it in results] == sizes,
         f"under {MAX_TURN_MS} ms a turn": all(it.turn_ms < MAX_TURN_MS for it in results),
-        "time grows linearly": results[-1].turn_ms < MAX_GROWTH * results[0].turn_ms,
         f"under {MAX_PEAK_MB} MB": all(it.peak_mb < MAX_PEAK_MB for it in results),
     }
+    if len(results) > 1:
+        targets["time grows linearly"] = results[-1].turn_ms < MAX_GROWTH * results[0].turn_ms
     for target, met in targets.items():
         print(f"{target}: {'yes' if met else 'NO'}")
     sys.exit(not all(targets.values()))
