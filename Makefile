@@ -64,3 +64,6 @@ bench-report: $(READY)
 
 bench-build: $(READY)
 	$(BIN)/python -m benchmarks.build
+
+bench-verdicts: $(READY)
+	$(BIN)/python -m benchmarks.verdicts
