@@ -104,8 +104,7 @@ async def steadiness(evaluator: LocalEvaluator) -> None:
     for task in builds:
         task.cancel()
     profile = await evaluator.inspect("profile", problem, code, {})
-    total = profile.data.get("total")
-    found = f"{total['time_us']:.2f} µs" if isinstance(total, dict) else profile.text
+    found = f"{profile.data['time_us']:.2f} µs" if profile.data.get("total") else profile.text
     show("the same kernel in Nsight Compute", found)
 
 
