@@ -10,7 +10,7 @@ class Model(nn.Module):
 
 
 def get_inputs():
-    return [torch.rand(1024, 2048), torch.rand(1024, 2048)]
+    return [torch.rand(1024, 2688), torch.rand(1024, 2688)]
 
 
 def get_init_inputs():

@@ -36,7 +36,7 @@ async def test_a_submission_has_device_times_and_metrics(cuda, saxpy):
     assert verdict.outcome == "correct", verdict.message
     assert (verdict.timer, verdict.build_route, verdict.own_time_share) == ("cupti", "split", 1)
     assert (verdict.launches, verdict.reference_launches, verdict.fusion_ratio) == (1, 2, 2)
-    assert (verdict.peak_memory_bytes, verdict.memory_ratio) == (1024 * 2048 * 4, 0.5)
+    assert (verdict.peak_memory_bytes, verdict.memory_ratio) == (1024 * 2688 * 4, 0.5)
     assert 0 < verdict.speed_of_light <= 1
     assert 20 < verdict.energy_uj / verdict.wall_us < 2000  # watts
 
