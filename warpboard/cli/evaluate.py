@@ -10,8 +10,7 @@ import typer
 from warpboard.cli.options import AllowWeakSandbox, BackendOption, Json, PrecisionOption
 from warpboard.errors import UsageError
 from warpboard.evaluation.records import NOT_THE_MODELS_FAULT, Build, Verdict
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from warpboard.warehouse.escaping import for_terminal
 
 
 def evaluate(
@@ -83,7 +82,7 @@ def build(
         print(result.model_dump_json(indent=2, exclude={"keys"}))
     else:
         how = f"{result.path} route, {'cached, ' if result.cached else ''}{result.seconds:.2f} s"
-        print(_printable(f"{kernel}: {result.outcome or 'ok'} ({how})\n{result.message}"))
+        print(for_terminal(f"{kernel}: {result.outcome or 'ok'} ({how})\n{result.message}"))
     raise typer.Exit(2 if result.outcome in NOT_THE_MODELS_FAULT else int(not result.ok))
 
 
@@ -107,9 +106,4 @@ def _account(kernel: Path, verdict: Verdict) -> str:
         )
     if verdict.flags:
         lines.append(f"Flags: {', '.join(verdict.flags)}.")
-    return _printable("\n".join(lines))
-
-
-def _printable(text: str) -> str:
-    """A candidate's own words are in its message, and must not steer the terminal."""
-    return _CONTROL.sub("\ufffd", text)
+    return for_terminal("\n".join(lines))

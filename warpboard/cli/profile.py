@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from warpboard.cli.evaluate import _printable
 from warpboard.cli.options import AllowWeakSandbox, BackendOption, Json, PrecisionOption
 from warpboard.errors import UsageError
 from warpboard.evaluation.records import Inspection
+from warpboard.warehouse.escaping import for_terminal
 
 
 def profile(
@@ -47,5 +47,5 @@ def profile(
             return await evaluator.inspect("profile", chosen, code, {"kernel": only or ""})
 
     found = asyncio.run(run())
-    print(found.model_dump_json(indent=2) if as_json else _printable(found.text))
+    print(found.model_dump_json(indent=2) if as_json else for_terminal(found.text))
     raise typer.Exit(int(not found.ok))

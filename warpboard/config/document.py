@@ -94,7 +94,7 @@ def _check_depth(text: str, document: Document) -> None:
     for event in yaml.parse(text, yaml.SafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
+        if depth > MAX_DEPTH and event.start_mark:
             document.refuse(event.start_mark.line + 1, f"nested over {MAX_DEPTH} deep. Flatten it.")
 
 

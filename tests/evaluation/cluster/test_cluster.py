@@ -14,6 +14,7 @@ import pytest
 from tests.conftest import ROOT
 from tests.evaluation.cluster.scenario import SAMPLES
 from warpboard.evaluation.build.builder import Builder
+from warpboard.evaluation.build.extension import Extension
 from warpboard.evaluation.settings import cache_folder
 from warpboard.warehouse.database import query
 
@@ -28,7 +29,7 @@ def folder():
     pytest.importorskip("ray")
     if not shutil.which("ip") or subprocess.run([*UNSHARE, "true"]).returncode:
         pytest.skip("Ray is started only in a network namespace, and none can be made here")
-    Builder(cache_folder()).warm(cuda=False)
+    Builder(cache_folder()).build(Extension.from_call("first", "void f() {}", functions=["f"]))
     # pytest's folders are too deep for the paths of Ray's sockets.
     with tempfile.TemporaryDirectory(prefix="ray") as name:
         Path(name).chmod(0o755)

@@ -9,7 +9,7 @@ import threading
 import time
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache as memoised
 from pathlib import Path
 from typing import Literal
@@ -109,14 +109,6 @@ class Builder:
         key = self._key(extension, stock=False)
         result = self._stored(key, confirm=False)
         return self._built(extension, key, result, started, cached=True) if result else None
-
-    def warm(self, cuda: bool) -> None:
-        """Make now what the first builds with the usual flags would wait for."""
-        wanted = [parts.header("slim", ()), parts.binding(), parts.names(), parts.stubs()]
-        if cuda:
-            wanted += [parts.header("host", ("-O3",)), parts.nvcc_names()]
-        with suppress(MachineFault, OSError):  # the build that needs them will say so
-            self._parts.get(*wanted)
 
     def export(self, keys: Iterable[str]) -> bytes:
         """These builds, for `adopt` on a machine with the same toolchain."""

@@ -1,5 +1,7 @@
 """One call of a candidate. It runs in the sandbox, where a tool watches it."""
 
+import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -100,3 +102,9 @@ def main() -> int:
         print(explain(error))
         return 1
     return 0
+
+
+if __name__ == "__main__":
+    status = main()
+    sys.stdout.flush()
+    os._exit(status)  # tearing torch down takes half a second

@@ -29,4 +29,4 @@ def replay_command(space: Workspace, mode: Mode) -> list[str]:
     )
     (space.folder / JOB_FILE).write_text(job.model_dump_json(), encoding="utf-8")
     (space.folder / FILENAME).write_text(subject.code, encoding="utf-8", errors="replace")
-    return [sys.executable, "-m", "warpboard.evaluation.profile.start"]
+    return [sys.executable, "-m", "warpboard.evaluation.profile.replay"]
