@@ -113,7 +113,7 @@ def stop_at(point, process, model, journal, how):
     time.sleep(delay_s)
     processes = family(process)
     how(process.pid)
-    code = process.wait()
+    code = process.wait(120)
     model.sender_is_dead.set()
     assert processes
     assert survivors(processes) == []
