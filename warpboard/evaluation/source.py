@@ -4,6 +4,8 @@ import ast
 import re
 import warnings
 
+from warpboard import syntax
+
 FILENAME = "candidate.py"
 MAX_SOURCE_BYTES = 2**20
 _FENCE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})[ \t]*([\w+#.-]*)[^\n`]*$", re.MULTILINE)
@@ -46,7 +48,7 @@ def fault(code: str) -> str | None:
 def _parse(code: str) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # invalid escapes in C++ strings are common and harmless
-        return ast.parse(code, FILENAME)
+        return syntax.parse(code, FILENAME)
 
 
 def _parses(code: str) -> bool:

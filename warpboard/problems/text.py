@@ -8,6 +8,8 @@ import warnings
 from functools import lru_cache
 from pathlib import Path
 
+from warpboard import syntax
+
 # What a file may add to the KernelBench format. The model is shown none of it.
 _ADDITIONS = {"LEVEL", "FAMILY", "VARIANTS", "ModelVectorised", "get_cost"}
 
@@ -27,7 +29,7 @@ def parse(source: str) -> ast.Module | None:
     """None for a broken file, whose fault is reported when it is loaded."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source)
+            return syntax.parse(source)
     except (SyntaxError, ValueError, RecursionError):
         return None
 

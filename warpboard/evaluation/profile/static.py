@@ -4,6 +4,7 @@ import ast
 import warnings
 from collections.abc import Iterator
 
+from warpboard import syntax
 from warpboard.evaluation import source
 from warpboard.evaluation.profile.static_cpp import cpp_advice
 from warpboard.evaluation.settings import Backend, Precision
@@ -30,7 +31,7 @@ def findings(code: str, backend: Backend, precision: Precision = "fp32") -> tupl
     if fault := source.fault(code):
         return (fault,)
     with warnings.catch_warnings(action="ignore"):
-        tree = ast.parse(code)
+        tree = syntax.parse(code)
     names = _imports(tree)
     advice = [*_host_advice(tree, names, precision), *_triton_advice(tree, names, precision)]
     advice += cpp_advice(tree, backend, _HEAVY_OPERATORS)
