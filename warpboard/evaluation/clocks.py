@@ -10,13 +10,9 @@ import torch
 from warpboard.evaluation import driver
 from warpboard.evaluation.channel import Message
 from warpboard.evaluation.cupti import Activity, Tracer
+from warpboard.evaluation.streams import HOLD_KERNEL, Streams
 
-# A kernel that spins for about a millisecond goes first. The call's launches queue up behind it
-# and run back to back, so the host's launch delay, which exceeds many kernels, is not measured.
-_HOLD_CYCLES = 2_000_000
-_HOLD_KERNEL = "spin_kernel"
 _COPY_KERNEL = "direct_copy_kernel_cuda"  # what `copy_` runs for an output that is not contiguous
-_IDLE_SYNC_NS = 30_000  # synchronising an idle device takes a few microseconds
 
 
 class Clock(Protocol):
@@ -64,15 +60,15 @@ class CuptiClock:
     name = "cupti"
 
     def __init__(self) -> None:
-        self._tracer = Tracer()
-        self.parts: tuple[object, ...] = (self._tracer,)
+        self._tracer, self._streams = Tracer(), Streams()
+        self.parts: tuple[object, ...] = (self._tracer, self._streams)
         torch.cuda._sleep(1)
         torch.cuda.synchronize()
         if not self._tracer.drain():
             raise OSError("CUPTI records nothing on this machine")
 
     def run(self, call: Callable[[], Any]) -> Any:
-        torch.cuda._sleep(_HOLD_CYCLES)
+        self._streams.hold()
         start = perf_counter_ns()
         result = call()
         self._host_us = (perf_counter_ns() - start) / 1e3
@@ -89,18 +85,23 @@ class CuptiClock:
 
 
 def summarise(activities: list[Activity], copies: int, host_us: float) -> Message:
-    """The span of everything but the runner's own hold and copies.
+    """From the end of the runner's hold to the end of all work but the runner's own copies.
 
+    The device takes about 1 µs to start a launch, before the start that CUPTI records. Counting
+    from the hold makes the first launch pay that, as later ones do, and as Nsight Compute counts.
     Work that a thread slips in before or after the call is in the list too, and widens the span.
     """
     last = len(activities) - copies
     work = [item for i, item in enumerate(activities) if i < last or not _is_copy(item)]
-    hold = next((item for item in work if _HOLD_KERNEL in (item.kernel or "")), None)
+    hold = next((item for item in work if HOLD_KERNEL in (item.kernel or "")), None)
     work = [item for item in work if item is not hold]
     kernels_us: Counter[str] = Counter()
     for item in work:
         kernels_us[item.kernel or ""] += item.end_ns - item.start_ns
-    span_us = (max(item.end_ns for item in work) - work[0].start_ns) / 1e3 if work else 0.0
+    span_us = 0.0
+    if work:
+        start_ns = min(work[0].start_ns, hold.end_ns) if hold else work[0].start_ns
+        span_us = (max(item.end_ns for item in work) - start_ns) / 1e3
     return {
         "time_us": span_us,
         "wall_us": max(host_us, span_us),
@@ -115,22 +116,24 @@ def _is_copy(activity: Activity) -> bool:
 
 class EventClock:
     name = "events"
-    parts: tuple[object, ...] = ()
+
+    def __init__(self) -> None:
+        self._streams = Streams()
+        self.parts: tuple[object, ...] = (self._streams,)
 
     def run(self, call: Callable[[], Any]) -> Any:
         self._start, self._end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         stream = torch.cuda.default_stream()
-        torch.cuda._sleep(_HOLD_CYCLES)
-        self._start.record(stream)
+        if self._streams.all_reached:
+            self._streams.hold(self._start)
+        else:  # work on another stream would run unseen during a hold
+            self._start.record(stream)
         start = perf_counter_ns()
         result = call()
         self._host_us = (perf_counter_ns() - start) / 1e3
+        self._streams.join()
         self._end.record(stream)
-        self._end.synchronize()
-        waiting = perf_counter_ns()
         torch.cuda.synchronize()
-        if perf_counter_ns() - waiting > _IDLE_SYNC_NS:  # another stream was still at work
-            self._end.record(stream)
         return result
 
     def read(self, copies: int) -> Message:

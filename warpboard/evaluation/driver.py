@@ -4,6 +4,8 @@ from typing import Any
 
 import torch
 
+_CUDA_12_5 = 12050
+
 
 def create_shared(size: int) -> int:
     """Allocate device memory, and give a descriptor that keeps it alive."""
@@ -44,6 +46,20 @@ def unmap_shared(address: int, size: int) -> None:
 def release_pinned_l2() -> None:
     """Make lines that a kernel marked as persisting ordinary again, where the card has them."""
     _bindings().cuCtxResetPersistingL2Cache()
+
+
+def has_context_events() -> bool:
+    return hasattr(_bindings(), "cuCtxWaitEvent") and _call("cuDriverGetVersion") >= _CUDA_12_5
+
+
+def make_context_wait(event: int) -> None:
+    """Make every stream, present or future, wait for an event."""
+    _call("cuCtxWaitEvent", _call("cuCtxGetCurrent"), event)
+
+
+def record_context(event: int) -> None:
+    """Make an event stand for the work of every stream."""
+    _call("cuCtxRecordEvent", _call("cuCtxGetCurrent"), event)
 
 
 def _bindings() -> Any:

@@ -12,7 +12,10 @@ from collections.abc import Iterable, Iterator
 
 import torch
 
-_RUNNER_MODULES = ("runner", "clocks", "cupti", "provenance", "channel", "trees", "tampering")
+_RUNNER_MODULES = (
+    *("runner", "clocks", "cupti", "streams", "driver"),
+    *("provenance", "channel", "trees", "tampering"),
+)
 _BORROWED: dict[object, tuple[str, ...]] = {
     time: tuple(name for name in dir(time) if name[0] != "_" and callable(getattr(time, name))),
     builtins: ("max", "sum", "sorted", "len", "next", "getattr"),
@@ -20,7 +23,7 @@ _BORROWED: dict[object, tuple[str, ...]] = {
     json.JSONEncoder: ("encode", "iterencode"),
     socket.socket: ("sendall",),
     torch.cuda: ("synchronize", "Event", "_sleep"),
-    torch.cuda.Event: ("record", "synchronize", "elapsed_time"),
+    torch.cuda.Event: ("record", "wait", "synchronize", "elapsed_time"),
     torch._C: ("_cuda_synchronize", "_cuda_sleep"),
     torch.Tensor: ("copy_", "set_"),
 }
