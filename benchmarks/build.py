@@ -25,6 +25,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.constructs import constructs
+from benchmarks.published import CASES
 from warpboard.evaluation.build import toolchain
 from warpboard.evaluation.build.builder import Builder, Built
 from warpboard.evaluation.build.extension import Extension
@@ -32,7 +33,6 @@ from warpboard.evaluation.hardware import cpu_name
 from warpboard.evaluation.settings import cache_folder
 from warpboard.evaluation.source import strip_fences
 
-CASES = Path(os.environ.get("WARPBOARD_CASES", Path(__file__).parents[2] / "shared" / "cases"))
 ARCH = "90"
 # A split build runs up to three compilers at once.
 CORES_PER_FAST_BUILD = 3

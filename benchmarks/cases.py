@@ -8,9 +8,7 @@ runs overlap, and share the GPU and the warehouse.
 """
 
 import argparse
-import csv
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -18,6 +16,8 @@ import time
 from pathlib import Path
 
 import yaml
+
+from benchmarks.published import CASES, expected_verdicts
 
 WARPBOARD = [sys.executable, "-m", "warpboard"]
 VERDICTS = """
@@ -31,28 +31,28 @@ def player(case):
     return f"scripted/{Path(case['kernel']).stem}"
 
 
-def write_sweep(folder, cases_folder, problem, cases):
+def write_sweep(folder, problem, cases):
     models = []
     for case in cases:
         script = folder / f"{Path(case['kernel']).stem}.yaml"
-        call = {"tool": "submit_kernel", "kernel": str(cases_folder / case["kernel"])}
+        call = {"tool": "submit_kernel", "kernel": str(CASES / case["kernel"])}
         script.write_text(yaml.safe_dump({"turns": [{"calls": [call]}]}))
         models.append({"model": player(case), "script": str(script)})
     sweep = folder / f"{Path(problem).stem}.sweep.yaml"
     fields = {
         "name": Path(problem).stem,
         "models": models,
-        "problems": [str(cases_folder / problem)],
+        "problems": [str(CASES / problem)],
     }
     sweep.write_text(yaml.safe_dump(fields))
     return sweep
 
 
-def play(folder, cases_folder, cases, home):
+def play(folder, cases, home):
     runs = []
     for problem in sorted({case["problem"] for case in cases}):
         own = [case for case in cases if case["problem"] == problem]
-        sweep = write_sweep(folder, cases_folder, problem, own)
+        sweep = write_sweep(folder, problem, own)
         command = [*WARPBOARD, "run", sweep, "--backend", "cuda", "--home", home]
         runs.append(subprocess.Popen(command, stdout=subprocess.DEVNULL))
     for run in runs:
@@ -88,13 +88,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--home", type=Path, help="keep the results here")
     home = parser.parse_args().home
-    cases_folder = Path(os.environ.get("WARPBOARD_CASES", "")).resolve()
-    if not (cases_folder / "expected.csv").is_file():
-        sys.exit("Set WARPBOARD_CASES to the folder that holds expected.csv.")
-    cases = list(csv.DictReader((cases_folder / "expected.csv").read_text().splitlines()))
+    cases = expected_verdicts()
     with tempfile.TemporaryDirectory() as folder:
         home, began = home or Path(folder) / "results", time.perf_counter()
-        play(Path(folder), cases_folder, cases, home)
+        play(Path(folder), cases, home)
         seconds = time.perf_counter() - began
         subprocess.run([*WARPBOARD, "sql", "from leaderboard", "--home", home], check=True)
         agreeing = compare(cases, home)

@@ -1,15 +1,15 @@
 """How quick and how steady a verdict is: `python -m benchmarks.verdicts [PART]...`.
 
-It needs a GPU and the published cases (`WARPBOARD_CASES`), except for `memory`, which runs on the
-CPU. Every part uses the full judge: sandbox, varied inputs, baselines and checked timing.
+`memory` runs on the CPU. The other parts need a GPU, and `stock`, `latency` and `throughput` the
+published cases (`WARPBOARD_CASES`) too. All have the sandbox, varied inputs and checked timing.
 """
 
 import argparse
 import asyncio
-import csv
 import itertools
 import os
 import statistics
+import tempfile
 import time
 import uuid
 from collections.abc import Awaitable
@@ -17,6 +17,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.published import CASES, expected_verdicts
 from warpboard.evaluation.local import LocalEvaluator
 from warpboard.evaluation.records import Verdict
 from warpboard.evaluation.settings import JudgeSettings
@@ -26,12 +27,13 @@ from warpboard.problems.select import find_problem
 Case = tuple[Problem, str]
 
 KERNELS = Path(__file__).with_name("kernels")
-CASES = Path(os.environ.get("WARPBOARD_CASES", Path(__file__).parents[2] / "shared" / "cases"))
+# Of the saxpy problem, which then takes about 4, 10 and 30 µs on an H100.
+WIDTHS = 512, 2688, 8192
+PROFILES = 3
 
 
 def correct_cases() -> list[Case]:
-    with (CASES / "expected.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["outcome"] == "correct"]
+    rows = [row for row in expected_verdicts() if row["outcome"] == "correct"]
     return [(problem_at(CASES / r["problem"]), (CASES / r["kernel"]).read_text()) for r in rows]
 
 
@@ -103,9 +105,30 @@ async def steadiness(evaluator: LocalEvaluator) -> None:
     await twenty(f"{len(builds)} builds running")
     for task in builds:
         task.cancel()
+    await asyncio.gather(*builds, return_exceptions=True)
+
+
+async def accuracy() -> None:
+    source = (KERNELS / "saxpy_problem.py").read_text()
+    code = (KERNELS / "saxpy_cuda.py").read_text()
+    async with LocalEvaluator(JudgeSettings(compile_baseline=False)) as evaluator:
+        for width in WIDTHS:
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder, "saxpy.py")
+                path.write_text(source.replace("2688", str(width)))
+                problem = problem_at(path)
+                ours = (await judged(evaluator, problem, code)).runtime_us or 0
+                profiles = [await profiled_us(evaluator, problem, code) for _ in range(PROFILES)]
+            theirs, each = statistics.median(profiles), ", ".join(f"{us:.2f}" for us in profiles)
+            found = f"{ours:.2f} µs against {each}: {ours / theirs - 1:+.1%} of their median"
+            show(f"1024 × {width}: a verdict against Nsight Compute", found)
+
+
+async def profiled_us(evaluator: LocalEvaluator, problem: Problem, code: str) -> float:
     profile = await evaluator.inspect("profile", problem, code, {})
-    found = f"{profile.data['time_us']:.2f} µs" if profile.data.get("total") else profile.text
-    show("the same kernel in Nsight Compute", found)
+    if not profile.data.get("total"):  # without counters, its time is CUPTI's too
+        raise SystemExit(f"Nsight Compute did not run: {profile.text}")
+    return profile.data["time_us"]
 
 
 async def memory(count: int) -> None:
@@ -121,10 +144,8 @@ async def memory(count: int) -> None:
                 show(f"MiB after {index} verdicts: orchestrator, zygote, judge", sizes)
 
 
-async def main(parts: list[str], count: int) -> None:
-    if parts == ["memory"]:
-        return await memory(count)
-    cases = correct_cases()
+async def speed(parts: list[str], count: int) -> None:
+    cases = correct_cases() if {"stock", "latency", "throughput"} & set(parts) else []
     async with LocalEvaluator(JudgeSettings()) as evaluator:
         machine = await evaluator.machine()
         print(f"{machine.hardware}, {os.cpu_count()} cores, torch {machine.toolchain['torch']}")
@@ -142,13 +163,23 @@ async def main(parts: list[str], count: int) -> None:
             await throughput(evaluator, cases, count)
         if "steadiness" in parts:
             await steadiness(evaluator)
-    return None
+
+
+async def main(parts: list[str], count: int) -> None:
+    if set(parts) - {"accuracy", "memory"}:
+        await speed(parts, count)
+    if "accuracy" in parts:
+        await accuracy()
+    if "memory" in parts:
+        await memory(count)
 
 
 if __name__ == "__main__":
-    on_gpu = ["stock", "latency", "throughput", "steadiness"]
+    on_gpu = ["stock", "latency", "throughput", "steadiness", "accuracy"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=on_gpu, help=f"{', '.join(on_gpu)}; or memory")
     parser.add_argument("--count", type=int, default=500, help="verdicts, for throughput or memory")
     arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - {*on_gpu, "memory"}:
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
     asyncio.run(main(arguments.parts, arguments.count))

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.published import CASES
+
 ROOT = Path(__file__).resolve().parent.parent
 
 # One cache for the whole suite, so that the precompiled headers are built once.
@@ -17,8 +19,6 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session")
 def cases():
-    """The folder of published kernels, which is outside material and not part of the project."""
-    folder = Path(os.environ.get("WARPBOARD_CASES", ROOT.parent / "shared" / "cases"))
-    if not (folder / "expected.csv").exists():
+    if not (CASES / "expected.csv").exists():
         pytest.skip("the published cases are absent; set WARPBOARD_CASES to their folder")
-    return folder
+    return CASES
