@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from warpboard.blocking import run_to_end
 from warpboard.errors import UsageError
 from warpboard.evaluation.local import LocalEvaluator
 from warpboard.evaluation.records import Verdict
@@ -68,9 +68,4 @@ def judge_all(problem: Problem, codes: Sequence[str], settings: JudgeSettings) -
                 *(evaluator.judge(problem, code, "benchmark", confirm=True) for code in codes)
             )
 
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return asyncio.run(judge())
-    with ThreadPoolExecutor(1) as pool:  # a notebook already has a loop on this thread
-        return pool.submit(asyncio.run, judge()).result()
+    return run_to_end(judge())

@@ -16,9 +16,10 @@ from warpboard.evaluation.channel import Message
 from warpboard.evaluation.hardware import Gpu
 from warpboard.evaluation.preparation import Prepared
 from warpboard.evaluation.profile import instruments
-from warpboard.evaluation.records import Audit, Finding, Purpose, Verdict
+from warpboard.evaluation.records import Audit, Purpose, Verdict
 from warpboard.evaluation.settings import JudgeSettings, cache_folder
 from warpboard.evaluation.station import Station
+from warpboard.evaluation.unjudged import unaudited
 from warpboard.problems.records import Problem, ProblemError
 from warpboard.version import __version__
 
@@ -86,16 +87,13 @@ class Jobs:
         try:
             answer = station.ask(problem, {"do": "audit"}, lambda _: None)
         except ProblemError as error:
-            return _audit_of(problem, Finding(kind="problem_error", message=str(error), fatal=True))
+            return unaudited(problem, "problem_error", error)
         audit = Audit.model_validate(answer["audit"])
         if audit.sound:
             with contextlib.suppress(OSError):
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_text(audit.model_dump_json())
         return audit
-
-    def unaudited(self, problem: Problem, reason: str) -> Audit:
-        return _audit_of(problem, Finding(kind="infra_error", message=reason, fatal=True))
 
     def _audit_file(self, station: Station, problem: Problem) -> Path:
         rules = self._settings.precision, self._settings.tf32, __version__
@@ -110,7 +108,3 @@ def _with_counters(verdict: Message, counters: Message) -> Message:
     if longest_us > _PROFILER_ROOM * verdict["runtime_us"] + _PROFILER_SLACK_US:
         counters["flags"] = (*verdict["flags"], "profiler_disagrees")
     return verdict | counters
-
-
-def _audit_of(problem: Problem, finding: Finding) -> Audit:
-    return Audit(problem=problem.id, variant=problem.variant, findings=(finding,))

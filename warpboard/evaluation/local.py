@@ -15,7 +15,7 @@ from warpboard.evaluation.hardware import Gpu
 from warpboard.evaluation.jobs import Jobs, Postponed
 from warpboard.evaluation.preparation import Prepared, Preparer
 from warpboard.evaluation.processes import BrokenWorker, Zygote
-from warpboard.evaluation.profile import instruments, static
+from warpboard.evaluation.profile import instruments
 from warpboard.evaluation.records import (
     Audit,
     Build,
@@ -28,6 +28,7 @@ from warpboard.evaluation.records import (
 from warpboard.evaluation.sandbox import probe
 from warpboard.evaluation.settings import Backend, JudgeSettings, cache_folder
 from warpboard.evaluation.station import Station
+from warpboard.evaluation.unjudged import unaudited, unbuilt, with_build, with_findings
 from warpboard.problems.records import Problem, ProblemError
 
 T = TypeVar("T")
@@ -116,10 +117,7 @@ class LocalEvaluator:
             return Verdict(outcome="problem_error", message=str(error))
         except BrokenWorker as error:
             return Verdict(outcome="infra_error", message=str(error))
-        if purpose != "submit":
-            return verdict
-        findings = static.findings(code, self.settings.backend, self.settings.precision)
-        return verdict.model_copy(update={"findings": findings})
+        return with_findings(verdict, code, purpose, self.settings)
 
     async def inspect(
         self, instrument: Instrument, problem: Problem, code: str, options: Mapping[str, str]
@@ -137,7 +135,7 @@ class LocalEvaluator:
         try:
             return await self._retrying(audit)
         except BrokenWorker as error:
-            return self._jobs.unaudited(problem, str(error))
+            return unaudited(problem, "infra_error", error)
 
     async def _prepare(self, code: str, confirm: bool, stock: bool = False) -> Prepared:
         code = source.strip_fences(code)
@@ -155,11 +153,8 @@ class LocalEvaluator:
     async def _examine(
         self, problem: Problem, code: str, purpose: Purpose, prepared: Prepared, tries: int = 0
     ) -> tuple[Verdict, Prepared]:
-        build = prepared.build
-        facts = {"build_route": build.path, "build_cached": build.cached, "build_s": build.seconds}
-        if build.outcome:
-            verdict = Verdict(outcome=build.outcome, message=build.message)
-            return verdict.model_copy(update=facts), prepared
+        if not prepared.build.ok:
+            return unbuilt(prepared.build), prepared
         patient = tries < _POSTPONEMENTS
         answer = await self._on_device(
             lambda station: self._jobs.judge(station, problem, code, purpose, prepared, patient)
@@ -171,7 +166,7 @@ class LocalEvaluator:
                     lambda: self._preparer.add_late(code, prepared, extension)
                 )
             return await self._examine(problem, code, purpose, late, tries + 1)
-        return answer.model_copy(update=facts), prepared
+        return with_build(answer, prepared.build), prepared
 
     async def _inspect(
         self, instrument: Instrument, problem: Problem, code: str, options: Mapping[str, str]

@@ -1,11 +1,9 @@
 """Runs, from Python."""
 
-import asyncio
-import contextvars
 import os
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from warpboard.blocking import run_to_end
 from warpboard.config.load import load_sweep
 from warpboard.config.sweep import Sweep
 from warpboard.flows.progress import Progress
@@ -30,16 +28,4 @@ def run_sweep(
     else:
         loaded = load_sweep(Path(sweep))
     folder = Path(home or os.environ.get("WARPBOARD_HOME") or "results")
-    playing = start(loaded, folder, Progress(), name=name, only_new=only_new)
-    if not _in_an_event_loop():
-        return asyncio.run(playing)
-    with ThreadPoolExecutor(1) as thread:  # a notebook's thread has a loop of its own
-        return thread.submit(contextvars.copy_context().run, asyncio.run, playing).result()
-
-
-def _in_an_event_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
+    return run_to_end(start(loaded, folder, Progress(), name=name, only_new=only_new))

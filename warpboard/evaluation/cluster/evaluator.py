@@ -6,14 +6,12 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from typing import Self
 
-from warpboard.evaluation import source
 from warpboard.evaluation.cluster.connection import connected
 from warpboard.evaluation.cluster.worker import ClusterError, Shipment, ship
-from warpboard.evaluation.profile import instruments, static
+from warpboard.evaluation.profile import instruments
 from warpboard.evaluation.records import (
     Audit,
     Build,
-    Finding,
     Inspection,
     Instrument,
     Machine,
@@ -21,6 +19,7 @@ from warpboard.evaluation.records import (
     Verdict,
 )
 from warpboard.evaluation.settings import JudgeSettings
+from warpboard.evaluation.unjudged import unaudited, unbuilt, with_findings
 from warpboard.problems.records import Problem
 
 # Libraries pass through this process, so that a lost builder takes none with it.
@@ -75,7 +74,7 @@ class RayEvaluator:
         shipment = await self._ship(code, confirm=purpose == "submit")
         build = shipment.build
         if build.outcome:
-            return self._unbuilt(build, code, purpose)
+            return with_findings(unbuilt(build), code, purpose, self.settings)
         try:
             verdict = await self._pool.do(
                 "judge", lambda local: local.judge(problem, code, purpose), shipment.libraries
@@ -106,8 +105,7 @@ class RayEvaluator:
         try:
             return await self._pool.do("judge", lambda local: local.audit(problem))
         except ClusterError as error:
-            finding = Finding(kind="infra_error", message=str(error), fatal=True)
-            return Audit(problem=problem.id, variant=problem.variant, findings=(finding,))
+            return unaudited(problem, "infra_error", error)
 
     async def _ship(self, code: str, *, confirm: bool) -> Shipment:
         if known := self._shipments.get(code):
@@ -123,17 +121,3 @@ class RayEvaluator:
             while sum(len(each.libraries) for each in self._shipments.values()) > _KEPT_BYTES:
                 self._shipments.popitem(last=False)
         return shipment
-
-    def _unbuilt(self, build: Build, code: str, purpose: Purpose) -> Verdict:
-        assert build.outcome
-        rules = self.settings.backend, self.settings.precision
-        return Verdict(
-            outcome=build.outcome,
-            message=build.message,
-            findings=static.findings(source.strip_fences(code), *rules)
-            if purpose == "submit"
-            else (),
-            build_route=build.path,
-            build_cached=build.cached,
-            build_s=build.seconds,
-        )
