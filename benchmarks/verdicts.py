@@ -153,8 +153,9 @@ async def speed(parts: list[str], count: int) -> None:
         stock = None
         if "stock" in parts:
             stock = asyncio.create_task(timed(evaluator.build(novel(cases[0][1]), stock=True)))
-        warming = asyncio.gather(*(judged(evaluator, *case) for case in cases))
-        show("warming up: headers, references, baselines", f"{await timed(warming):.0f} s")
+        if cases:
+            warming = asyncio.gather(*(judged(evaluator, *case) for case in cases))
+            show("warming up: headers, references, baselines", f"{await timed(warming):.0f} s")
         if "latency" in parts:
             await latency(evaluator, cases)
         if stock:

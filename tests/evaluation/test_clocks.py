@@ -87,5 +87,23 @@ def test_every_clock_reads_the_same_on_every_stream(clocks, name, call):
 
 @pytest.mark.gpu
 def test_events_miss_no_stream_under_an_old_driver(clocks, monkeypatch):
-    monkeypatch.setattr(driver, "has_context_events", lambda: False)
-    assert median_us(EventClock(), spin_aside) >= median_us(clocks["cupti"], spin)
+    monkeypatch.delattr(driver._bindings(), "cuCtxWaitEvent")
+    old = EventClock()
+    monkeypatch.undo()
+    assert median_us(old, spin_aside) >= median_us(clocks["cupti"], spin)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["cupti", "events"])
+def test_a_graph_can_be_captured_during_the_hold(clocks, name):
+    count, graph = torch.zeros(1, device="cuda"), torch.cuda.CUDAGraph()
+
+    def capture_and_replay():
+        with torch.cuda.stream(torch.cuda.Stream()):
+            graph.capture_begin()
+            count.add_(1)
+            graph.capture_end()
+        graph.replay()
+
+    clocks[name].run(capture_and_replay)
+    assert count.item() == 1

@@ -4,8 +4,6 @@ from typing import Any
 
 import torch
 
-_CUDA_12_5 = 12050
-
 
 def create_shared(size: int) -> int:
     """Allocate device memory, and give a descriptor that keeps it alive."""
@@ -46,10 +44,6 @@ def unmap_shared(address: int, size: int) -> None:
 def release_pinned_l2() -> None:
     """Make lines that a kernel marked as persisting ordinary again, where the card has them."""
     _bindings().cuCtxResetPersistingL2Cache()
-
-
-def has_context_events() -> bool:
-    return hasattr(_bindings(), "cuCtxWaitEvent") and _call("cuDriverGetVersion") >= _CUDA_12_5
 
 
 def make_context_wait(event: int) -> None:

@@ -16,7 +16,11 @@ class Streams:
     def __init__(self) -> None:
         self._event = torch.cuda.Event()
         self._event.record()  # torch creates an event when it is first recorded
-        self.all_reached = driver.has_context_events()
+        try:
+            driver.make_context_wait(self._event.cuda_event)
+            self.all_reached = True
+        except (AttributeError, RuntimeError):  # the bindings or the driver lack the call
+            self.all_reached = False
 
     def hold(self, released: torch.cuda.Event | None = None) -> None:
         """Make all work from now on wait for a kernel that spins. `released` marks its end."""
