@@ -73,3 +73,12 @@ def test_the_orchestrator_never_imports_torch():
     modules = "warpboard.cli.app, warpboard.evaluation.api, warpboard.flows.api"
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_compiler_error_with_accents_survives_an_ascii_locale(files, monkeypatch):
+    broken = RIGHT.replace("torch::Tensor affine", "#error Größe\ntorch::Tensor affine", 1)
+    (files / "accents.py").write_text(broken)
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    done = command(files, "build", "accents.py", "--backend", "cpp", "--json")
+    assert (done.returncode, "Größe" in json.loads(done.stdout)["message"]) == (1, True)

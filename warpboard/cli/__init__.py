@@ -1,5 +1,6 @@
 """The `warpboard` command."""
 
+import io
 import sys
 
 from warpboard.errors import UsageError
@@ -9,6 +10,8 @@ from warpboard.problems.records import ProblemError
 def main() -> None:
     from warpboard.cli.app import app
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON and µs fit no narrower locale
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
         app(prog_name="warpboard")
     except (UsageError, ProblemError) as error:

@@ -114,10 +114,10 @@ def new(
     if path.is_dir():
         raise UsageError(f"{path} is a folder. Name a file, such as {path / 'my_problem.py'}.")
     path = path if path.suffix == ".py" else path.with_name(f"{path.name}.py")
-    template = resources.files("warpboard.problems").joinpath("template.txt").read_text()
+    template = resources.files("warpboard.problems").joinpath("template.txt").read_text("utf-8")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x") as file:
+        with path.open("x", encoding="utf-8") as file:
             file.write(template)
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another name.") from None

@@ -92,7 +92,7 @@ class Jobs:
         if audit.sound:
             with contextlib.suppress(OSError):
                 file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_text(audit.model_dump_json())
+                file.write_text(audit.model_dump_json(), "utf-8")
         return audit
 
     def _audit_file(self, station: Station, problem: Problem) -> Path:

@@ -102,7 +102,7 @@ def only_new_cells(plan: Plan, journal: Journal) -> Plan:
         for cell in read_plan(journal, run.name).cells
     }
     if journal.names():
-        sql = resources.files(__package__).joinpath("played_cells.sql").read_text()
+        sql = resources.files(__package__).joinpath("played_cells.sql").read_text("utf-8")
         taken |= {tuple(row.values()) for row in query(sql, journal.home)}
     cells = tuple(cell for cell in plan.cells if cell.identity not in taken)
     return plan.model_copy(update={"cells": cells, "only_new": True})

@@ -104,7 +104,7 @@ def read_results(home: Path) -> Results:
     with reading(home) as connection:
         views = {view: _rounded(fetch(connection, f"FROM {view}")) for view in _VIEWS}
         views["episodes"], problems, runs = (
-            _rounded(fetch(connection, (_SQL / f"{name}.sql").read_text()))
+            _rounded(fetch(connection, (_SQL / f"{name}.sql").read_text("utf-8")))
             for name in ("episodes", "problems", "runs")
         )
     by_board = {view: grouped(rows, "board") for view, rows in views.items()}

@@ -169,7 +169,7 @@ class Builder:
             if result.error is None:
                 shutil.copyfile(library, entry / LIBRARY)
                 (entry / LIBRARY).chmod(0o644)
-            (entry / _RESULT).write_text(result.model_dump_json())
+            (entry / _RESULT).write_text(result.model_dump_json(), "utf-8")
             self._cache.store("builds", key, entry)
         return result
 

@@ -109,13 +109,13 @@ def vocabulary(folder: Path) -> Vocabulary:
 
 
 def read_names(file: Path) -> frozenset[str]:
-    return frozenset(file.read_text().split())
+    return frozenset(file.read_text("utf-8").split())
 
 
 @cache
 def native_digest(cuda: bool) -> str:
     files = [f for f in sorted(NATIVE.rglob("*.*")) if cuda or f.parent != NATIVE / "cuda"]
-    return digest([file.read_text() for file in files])
+    return digest([file.read_text("utf-8") for file in files])
 
 
 class Parts:

@@ -103,13 +103,15 @@ def torch_nvcc_flags() -> tuple[str, ...]:
 @cache
 def torch_build() -> str:
     """Tells apart two builds of one version, such as those for the CPU and for CUDA."""
-    return (torch_folder() / "version.py").read_text()
+    return (torch_folder() / "version.py").read_text("utf-8")
 
 
 @cache
 def processor() -> str:
     """What `-march=native` depends on."""
-    found = re.search(r"^(?:flags|Features)\s*:(.*)", Path("/proc/cpuinfo").read_text(), re.M)
+    found = re.search(
+        r"^(?:flags|Features)\s*:(.*)", Path("/proc/cpuinfo").read_text("utf-8"), re.M
+    )
     return found[1] if found else platform.node()
 
 
@@ -119,7 +121,7 @@ def understands(program: str, option: str) -> bool:
 
 
 def _from_torch(pattern: str) -> str:
-    source = (torch_folder() / "utils" / "cpp_extension.py").read_text()
+    source = (torch_folder() / "utils" / "cpp_extension.py").read_text("utf-8")
     if found := re.search(pattern, source.replace('"', "'")):
         return found[1]
     raise UsageError(

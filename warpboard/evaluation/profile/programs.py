@@ -94,7 +94,7 @@ class Workspace:
         path = self.folder / name
         if path.is_symlink() or not path.is_file():
             return ""
-        with path.open(errors="replace") as file:
+        with path.open(encoding="utf-8", errors="replace") as file:
             return file.read(_MAX_BYTES)
 
 

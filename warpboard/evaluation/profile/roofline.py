@@ -31,7 +31,7 @@ class Ceilings(Record):
 def inspect(subject: Subject, options: Mapping[str, str]) -> Inspection:
     assert subject.gpu is not None
     gpu = subject.gpu
-    method = MEMORY_BENCHMARK.read_text() + TENSOR_BENCHMARK.read_text()
+    method = MEMORY_BENCHMARK.read_text("utf-8") + TENSOR_BENCHMARK.read_text("utf-8")
     key = hashlib.sha256(f"{gpu.uuid} {gpu.driver} {method}".encode()).hexdigest()[:32]
     stored = cache_folder() / "roofline" / f"{key}.json"
     try:
@@ -39,7 +39,7 @@ def inspect(subject: Subject, options: Mapping[str, str]) -> Inspection:
     except (OSError, ValidationError):
         ceilings = _measure(subject, gpu.arch)
         stored.parent.mkdir(parents=True, exist_ok=True)
-        stored.write_text(ceilings.model_dump_json())
+        stored.write_text(ceilings.model_dump_json(), "utf-8")
     text = f"Measured on this {gpu.name}:\n{account(ceilings, gpu.peaks)}"
     return Inspection(ok=True, text=text, data=ceilings.model_dump())
 

@@ -70,7 +70,9 @@ def _installed(folder: Path) -> Iterable[Path]:
     """What `pip install --target` put in a folder, which may also be someone's project."""
     if folder.resolve() not in (Path.cwd(), *Path.cwd().parents) and not (folder / ".env").exists():
         return [folder]
-    records = (record.read_text().splitlines() for record in folder.glob("*.dist-info/RECORD"))
+    records = (
+        record.read_text("utf-8").splitlines() for record in folder.glob("*.dist-info/RECORD")
+    )
     names = {line.split(",")[0].split("/")[0] for lines in records for line in lines}
     return [folder / name for name in names - {"", ".."}]
 
