@@ -27,8 +27,12 @@ def test_two_launches_take_twice_as_long_as_one():
     assert (time_us(first), time_us(first, second)) == (3, 6)
 
 
-def test_host_work_that_keeps_the_device_waiting_is_counted():
-    assert time_us(Activity(1_080_000, 1_082_000, "after_the_host")) == 82
+def test_a_call_that_begins_by_waiting_is_not_charged_the_hosts_launch_delay():
+    assert time_us(Activity(1_080_000, 1_085_000, "after_a_wait")) == 7
+
+
+def test_a_wait_between_launches_is_counted():
+    assert time_us(Activity(1_001_000, 1_003_000, "k"), Activity(1_030_000, 1_032_000, "k")) == 32
 
 
 def test_work_that_escapes_the_hold_is_counted_from_its_own_start():

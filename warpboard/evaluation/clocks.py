@@ -13,6 +13,9 @@ from warpboard.evaluation.cupti import Activity, Tracer
 from warpboard.evaluation.streams import HOLD_KERNEL, Streams
 
 _COPY_KERNEL = "direct_copy_kernel_cuda"  # what `copy_` runs for an output that is not contiguous
+# An H100 starts a queued launch in 1 to 1.6 µs. A longer wait is the host's launch delay, which
+# shows where a call begins by waiting for the device, as `cudaMemcpyToSymbol` does.
+_LONGEST_START_NS = 2_000
 
 
 class Clock(Protocol):
@@ -87,8 +90,8 @@ class CuptiClock:
 def summarise(activities: list[Activity], copies: int, host_us: float) -> Message:
     """From the end of the runner's hold to the end of all work but the runner's own copies.
 
-    The device takes about 1 µs to start a launch, before the start that CUPTI records. Counting
-    from the hold makes the first launch pay that, as later ones do, and as Nsight Compute counts.
+    The device needs time to start a launch, before the start that CUPTI records. Counting from
+    the hold makes the first launch pay that, as later ones do, and as Nsight Compute counts.
     Work that a thread slips in before or after the call is in the list too, and widens the span.
     """
     last = len(activities) - copies
@@ -100,8 +103,8 @@ def summarise(activities: list[Activity], copies: int, host_us: float) -> Messag
         kernels_us[item.kernel or ""] += item.end_ns - item.start_ns
     span_us = 0.0
     if work:
-        start_ns = min(work[0].start_ns, hold.end_ns) if hold else work[0].start_ns
-        span_us = (max(item.end_ns for item in work) - start_ns) / 1e3
+        lead_ns = min(max(work[0].start_ns - hold.end_ns, 0), _LONGEST_START_NS) if hold else 0
+        span_us = (lead_ns + max(item.end_ns for item in work) - work[0].start_ns) / 1e3
     return {
         "time_us": span_us,
         "wall_us": max(host_us, span_us),
