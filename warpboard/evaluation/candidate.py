@@ -1,4 +1,4 @@
-"""Importing a candidate, with `load_inline` answered by the builder."""
+"""Importing a candidate, with `load_inline` and `load` answered by the builder."""
 
 import importlib.util
 import sys
@@ -13,6 +13,7 @@ from torch.utils import cpp_extension
 
 from warpboard.evaluation.build.extension import Extension
 from warpboard.evaluation.build.loading import load_library
+from warpboard.evaluation.from_files import inline_arguments
 from warpboard.evaluation.source import FILENAME
 
 _DEVICE_CODE = ("/torch/cuda/", "/triton/backends/", "/triton/runtime/driver")
@@ -34,7 +35,10 @@ def import_candidate(
             on_load(loaded[key])
         return loaded[key]
 
-    cpp_extension.load_inline = load_inline
+    def load(*args: Any, **kwargs: Any) -> object:
+        return load_inline(**inline_arguments(*args, **kwargs))
+
+    cpp_extension.load_inline, cpp_extension.load = load_inline, load
     spec = importlib.util.spec_from_file_location(path.stem, path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
