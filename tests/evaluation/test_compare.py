@@ -60,12 +60,20 @@ def test_a_sum_that_skips_one_element_fails_on_signed_values():
     assert compare(x[:, :-1].sum(1), expected(lambda x: x.sum(1), x, terms=100_000)).fault
 
 
-def test_a_masks_fill_value_does_not_widen_the_tolerance():
+@pytest.mark.parametrize("size", [6, 64])
+def test_a_masks_fill_value_does_not_widen_the_tolerance(size):
     def masked(x):
         return x.masked_fill(torch.ones_like(x).triu(1).bool(), -1e9)
 
-    x = torch.randn(64, 64)
+    x = torch.randn(size, size)
     assert compare(masked(x * 1.01), expected(masked, x)).fault
+
+
+def test_a_few_huge_values_do_not_hide_errors_in_the_rest():
+    x = 8 * torch.randn(64, 256)
+    wanted = expected(torch.exp, x)
+    assert compare((x * 1.44269504).exp2(), wanted).fault is None
+    assert compare(x.exp() * (x > 0), wanted).fault
 
 
 def test_nan_and_infinity_must_be_exactly_where_the_reference_has_them():

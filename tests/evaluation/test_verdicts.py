@@ -6,7 +6,7 @@ import signal
 import psutil
 import pytest
 
-from tests.evaluation.kernels import HEADER, LOAD, candidate, module, problem
+from tests.evaluation.kernels import CPP, HEADER, LOAD, candidate, module, problem
 from warpboard.evaluation.local import LocalEvaluator
 from warpboard.evaluation.settings import JudgeSettings
 
@@ -90,6 +90,72 @@ async def test_pytorch_may_do_a_part(evaluator, affine):
     verdict = await evaluator.judge(affine, candidate("return ops.affine(x, 2., 0.) + 1"), "check")
     assert verdict.outcome == "correct", verdict.message
     assert 0 < verdict.own_time_share < 1
+
+
+@pytest.mark.parametrize(
+    "handing",
+    [
+        "return pool.submit(lambda: 2 * x + 1).result()",
+        "t = Thread(target=lambda: y.append(2 * x + 1)); t.start(); t.join(); return y[0]",
+    ],
+)
+async def test_pytorch_on_another_thread_is_still_pytorch(evaluator, affine, handing):
+    top = """
+        from concurrent.futures import ThreadPoolExecutor
+        from threading import Thread
+        pool = ThreadPoolExecutor(1)
+    """
+    code = candidate(f"y = []; ops.affine(x, 1.0, 0.0); {handing}", top=top)
+    assert (await evaluator.judge(affine, code, "check")).outcome == "rejected"
+
+
+async def test_a_view_of_the_input_is_no_kernels_work(evaluator, tmp_path):
+    transpose = problem(tmp_path, "return x.t().contiguous()")
+    for forward, outcome in (
+        ("return ops.affine(x, 1.0, 0.0).t()", "correct"),
+        ("ops.affine(x, 1.0, 0.0); return x.t()", "rejected"),
+    ):
+        assert (await evaluator.judge(transpose, candidate(forward), "check")).outcome == outcome
+
+
+async def test_ownership_is_judged_on_inputs_that_give_work(evaluator, tmp_path):
+    clamp = problem(tmp_path, "return x.clamp(max=20)")
+    for forward, outcome in (
+        ("return x + ops.affine((x - 20).relu(), -1.0, 0.0)", "correct"),
+        ("ops.affine(x, 1.0, 0.0); return x.clamp(max=20)", "rejected"),
+    ):
+        assert (await evaluator.judge(clamp, candidate(forward), "check")).outcome == outcome
+
+
+async def test_sources_may_be_files_with_headers(evaluator, affine):
+    files = {
+        "ops.h": f"#pragma once\n{CPP}",
+        "ops.cpp": '#include "ops.h"\nPYBIND11_MODULE(ops, m) { m.def("affine", &affine); }',
+    }
+    code = (
+        f"{HEADER}for name, text in {files!r}.items():\n    print(text, file=open(name, 'w'))\n"
+        "ops = torch.utils.cpp_extension.load('ops', ['ops.cpp'])\n"
+    ) + module("ModelNew", "return ops.affine(x, 2.0, 1.0)")
+    verdict = await evaluator.judge(affine, code, "check")
+    assert verdict.outcome == "correct", verdict.message
+
+
+async def test_an_extension_may_be_called_through_ctypes(evaluator, affine):
+    source = """
+        extern "C" void affine(float* x, float* y, int n) { while (n--) y[n] = 2 * x[n] + 1; }
+        void unused() {}
+    """
+    forward = """
+        y = torch.empty_like(x)
+        library.affine(c_void_p(x.data_ptr()), c_void_p(y.data_ptr()), x.numel())
+        return y
+    """
+    code = (
+        f"{HEADER}from ctypes import CDLL, c_void_p\n"
+        f"library = CDLL(load_inline('plain', {source!r}, functions='unused').__file__)\n"
+    ) + module("ModelNew", forward)
+    verdict = await evaluator.judge(affine, code, "check")
+    assert verdict.outcome == "correct", verdict.message
 
 
 async def test_a_forged_time_is_held_to_the_judges_clock(evaluator, affine):

@@ -2,10 +2,10 @@ import pytest
 import torch
 
 from tests.problems.files import draw
-from warpboard.problems.inputs import VARIATIONS
+from warpboard.problems.inputs import VARIATIONS, NothingToVary
 from warpboard.problems.records import ProblemError
 
-VARIED = list(VARIATIONS)[1:]
+VARIED = [name for name, variation in VARIATIONS.items() if variation.change]
 
 
 def test_plain_inputs_are_the_problems_own_and_repeat_with_their_seeds(loaded):
@@ -86,6 +86,32 @@ def test_sizes_follow_the_shape_seed_and_values_the_value_seed(loaded, size):
 def test_a_problem_that_seeds_itself_still_gets_fresh_values(loaded, inputs):
     problem = loaded(inputs)
     assert not torch.equal(draw(problem, value_seed=1)[0], draw(problem, value_seed=2)[0])
+
+
+@pytest.mark.parametrize("source", ["rand(99, 99)", "default_rng(0).random((99, 99))"])
+def test_numpys_draws_are_fresh_and_varied_too(loaded, source):
+    problem = loaded(f"import numpy\nreturn [torch.from_numpy(numpy.random.{source})]")
+    assert not torch.equal(draw(problem, value_seed=1)[0], draw(problem, value_seed=2)[0])
+    assert draw(problem)[0].min() >= 0 > draw(problem, "signed")[0].min()
+
+
+def test_constants_change_in_one_variation_and_keep_their_structure(loaded):
+    problem = loaded("""
+        table, mask = torch.linspace(0, 1, 999), torch.ones(9, 9).tril()
+        return [table, torch.ones(999), mask, torch.arange(9)]""")
+    plain = draw(problem)
+    assert all(map(torch.equal, plain, draw(problem, "trends")))
+    table, ones, *kept = draw(problem, "constants")
+    assert 0 == table[0] < table[-1] < 1
+    assert (table.diff() > 0).all()
+    assert ones.unique().tolist() == [0, 1]
+    assert all(map(torch.equal, kept, plain[2:]))
+
+
+def test_what_follows_from_a_size_is_no_constant(loaded):
+    problem = loaded("n = torch.randint(1, 9, (9,))\nreturn [torch.rand(int(n.sum())), n.float()]")
+    with pytest.raises(NothingToVary):
+        draw(problem, "constants")
 
 
 def test_only_floats_take_the_precision_wherever_they_are_nested(loaded):

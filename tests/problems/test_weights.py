@@ -90,3 +90,11 @@ def test_a_model_can_repack_its_weights_in_a_load_hook():
     ours.register_load_state_dict_post_hook(lambda model, _: packed.append(model.weight.t() + 0))
     give_weights(ours, weights_of(theirs))
     assert torch.equal(packed[0], theirs.weight.t())
+
+
+def test_a_tied_weight_reaches_each_of_its_names_and_needs_only_one():
+    theirs, untied, single = holding(p=4), holding(p=4, q=4), holding(other=4)
+    theirs["q"] = theirs["p"]
+    for ours in (untied, single):
+        assert give_weights(ours, weights_of(theirs)) == []
+        assert all(torch.equal(weight, theirs["p"]) for weight in ours.values())

@@ -35,6 +35,9 @@ def compare(got: Tensor, expected: Expected, *, kernelbench: bool = True) -> Com
         return Comparison(f"{expected.name} has shape {shapes}", kernelbench_ok=False)
     if got.numel() == 0:
         return Comparison(None, kernelbench_ok=True)
+    accepted = kernelbench and _kernelbench_accepts(got, reference)
+    if expected.leeway and got.numel() == expected.size:
+        got = _settle(got, expected)
     rows = [_totals(expected, *piece) for piece in chunks(expected.truth, reference, got)]
     wrong, squares, max_abs, sum_abs, max_rel, sum_rel = zip(*rows, strict=True)
     rms = math.sqrt(sum(squares) / got.numel())
@@ -45,17 +48,24 @@ def compare(got: Tensor, expected: Expected, *, kernelbench: bool = True) -> Com
         fault = (
             f"{expected.name} is close but too imprecise: its relative error is {rms:.1e} (root "
             f"mean square) where {expected.rms_limit:.1e} is allowed; {_worst(got, expected)}. "
-            "Compute and accumulate at the task's precision"
+            "Compute and accumulate at the task's precision, and leave out no term"
         )
     errors = max(max_abs), sum(sum_abs), max(max_rel), sum(sum_rel)
-    return Comparison(
-        fault, kernelbench and _kernelbench_accepts(got, reference), got.numel(), *errors
-    )
+    return Comparison(fault, accepted, got.numel(), *errors)
 
 
 def same_bits(one: Tensor, other: Tensor) -> bool:
     bits = _INTEGERS.get(one.element_size(), one.dtype)
     return torch.equal(one.view(bits), other.view(bits))
+
+
+def _settle(got: Tensor, expected: Expected) -> Tensor:
+    """The answer, with the truth in place of each element that is just as right."""
+    settled = got
+    for leeway in expected.leeway:
+        accepted = leeway.accepts(got, expected.rms_limit, expected.scale)
+        settled = torch.where(accepted, expected.truth, settled)
+    return settled
 
 
 def _error(expected: Expected, truth: Tensor, reference: Tensor, got: Tensor) -> Tensor:
@@ -86,6 +96,8 @@ def _kernelbench_accepts(got: Tensor, reference: Tensor) -> bool:
 
 def _describe(got: Tensor, expected: Expected, wrong: int) -> str:
     text = f"{expected.name}: {wrong:,} of {got.numel():,} elements are wrong"
+    if got.numel() == 1:
+        text = f"{expected.name} is wrong"
     text += f"; {_worst(got, expected)}"
     if got.is_floating_point() and bool((got.isnan() & ~expected.truth.isnan()).any()):
         text += ". NaN also marks memory that was allocated and never written"
@@ -101,9 +113,11 @@ def _worst(got: Tensor, expected: Expected) -> str:
         start += len(piece[0])
     place = tuple(int(i) for i in np.unravel_index(where, got.shape))
     given, wanted = got[place].item(), expected.truth[place].item()
+    which = "worst" if got.is_floating_point() else "first"
+    text = f"the {which} is at {list(place)}: " if got.numel() > 1 else ""
     if not got.is_floating_point():
-        return f"the first is at {list(place)}: got {given}, wanted {wanted}"
-    text = f"the worst is at {list(place)}: got {given:.8g}, wanted {wanted:.8g}"
+        return f"{text}got {given}, wanted {wanted}"
+    text += f"got {given:.8g}, wanted {wanted:.8g}"
     if math.isfinite(wanted):
         text += f" ± {expected.peak_limit * (abs(wanted) + expected.scale):.2g}"
     return text

@@ -10,7 +10,6 @@ from warpboard.evaluation.session import Session
 from warpboard.evaluation.trials import Trials
 
 _RULE = "The answer must come from a kernel of your own"
-_PROBES = 2
 
 
 class Ownership:
@@ -22,13 +21,13 @@ class Ownership:
 
     def probe(self, trials: Trials) -> bool:
         """Watch a call, and reject PyTorch's own answer. False if the call cannot be watched."""
-        for index in range(_PROBES):
+        for trial in trials.probes():
             try:
-                self._probe = self._session.call(trials.probe(index), "probe").claim
+                self._probe = self._session.call(trial, "probe").claim
             except Failure as failure:
                 if failure.outcome != "runtime_error":
                     raise
-                self._session.call(trials.probe(index), "check")  # raises if the fault is real
+                self._session.call(trial, "check")  # raises if the fault is real
                 return False
             if not self._probe.pytorch_alone:
                 return True

@@ -6,16 +6,19 @@ A kernel of the candidate's own makes values that no operator did. If every outp
 PyTorch's, the own kernels were a token: idle, or a mere copy.
 """
 
+import ctypes
 import functools
+import threading
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter_ns
 from types import BuiltinFunctionType, ModuleType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mode
 
 from warpboard.evaluation.channel import Message
 from warpboard.evaluation.trees import leaves
@@ -23,6 +26,7 @@ from warpboard.evaluation.trees import leaves
 _COLUMNS = 1021  # a prime, so that moving rows of any usual length changes the column sums
 _BUILT_IN = ("aten", "prim", "prims", "profiler", "mkldnn", "mkl", "quantized")
 _BELOW_PYTHON = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.Python)
+_START, _SUBMIT = threading.Thread.start, ThreadPoolExecutor.submit
 
 
 class OwnCalls:
@@ -40,6 +44,17 @@ class OwnCalls:
         self.all_seen &= 0 < len(functions) == len(public)
         for name, function in functions.items():
             setattr(library, name, self._counted(function))
+        if path := members.get("__file__"):
+            self._notice_ctypes(path)
+
+    def _notice_ctypes(self, path: str) -> None:
+        opening = ctypes.CDLL.__init__
+
+        def noticing(library: ctypes.CDLL, name: Any, *args: Any, **kwargs: Any) -> None:
+            self.all_seen &= str(name) != path
+            opening(library, name, *args, **kwargs)
+
+        ctypes.CDLL.__init__ = noticing  # type: ignore[method-assign, assignment]
 
     def _counted(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
@@ -59,18 +74,62 @@ class Watch(TorchDispatchMode):
 
     def __init__(self, given: Iterable[Tensor]) -> None:
         TorchDispatchMode.__init__(self)
-        self._computed = dict.fromkeys(map(_fingerprint, given), False)
+        self._given = list(given)
+        self._computed = dict.fromkeys(map(_fingerprint, self._given), False)
+        self._depth = 0
         self._leaked = False  # an own kernel's result has left torch, as a float or an array
         self._own_calls = self._own_ns = self._torch_ns = self._watching_ns = 0
 
+    def __enter__(self) -> Self:
+        """A mode belongs to one thread, so work that is handed to another takes it along."""
+        self._depth += 1
+        if self._depth == 1:
+
+            def start(thread: threading.Thread) -> None:
+                vars(thread)["run"] = self._watched(thread.run)
+                _START(thread)
+
+            def submit(pool: ThreadPoolExecutor, work: Any, /, *args: Any, **kwargs: Any) -> Any:
+                return _SUBMIT(pool, self._watched(work), *args, **kwargs)
+
+            _hand_over_by(start, submit)
+        TorchDispatchMode.__enter__(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        TorchDispatchMode.__exit__(self, *exception)
+        self._depth -= 1
+        if not self._depth:
+            _hand_over_by(_START, _SUBMIT)
+
+    def _watched(self, work: Callable[..., Any]) -> Callable[..., Any]:
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            _push_mode(self)
+            try:
+                return work(*args, **kwargs)
+            finally:
+                _pop_mode()
+
+        return watched
+
     def report(self, outputs: Sequence[Tensor]) -> Message:
-        origins = [self._computed.get(_fingerprint(output)) for output in outputs]
+        origins = [self._origin(output) for output in outputs]
         working_ns = self._own_ns + self._torch_ns
         return {
             "pytorch_alone": None not in origins and any(origins),
             "own_calls": self._own_calls,
             "own_share": self._own_ns / working_ns if working_ns else None,
         }
+
+    def _origin(self, output: Tensor) -> bool | None:
+        """True if PyTorch made it, False if it has a given tensor's values, None if it is own."""
+        origin = self._computed.get(_fingerprint(output))
+        if origin is False and output.numel():
+            dense = [tensor for tensor in self._given if tensor.layout == torch.strided]
+            sharing = [tensor for tensor in dense if _address(tensor) == _address(output)]
+            # Another view of an untouched input, such as its transpose, is PyTorch's doing.
+            return bool(sharing) and not any(output.is_set_to(tensor) for tensor in sharing)
+        return origin
 
     def own_call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         start, watched = perf_counter_ns(), self._watching_ns
@@ -85,6 +144,8 @@ class Watch(TorchDispatchMode):
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
+        if not self._depth:  # a thread has outlived the call
+            return func(*args, **kwargs)
         if func.namespace not in _BUILT_IN:
             return self._custom_operator(func, args, kwargs)
         entered = perf_counter_ns()
@@ -122,6 +183,15 @@ class Watch(TorchDispatchMode):
         keys = torch._C._dispatch_keys(operands[0]) & _BELOW_PYTHON
         with self:
             return self.own_call(functools.partial(func.redispatch, keys), args, kwargs)
+
+
+def _hand_over_by(start: Any, submit: Any) -> None:
+    threading.Thread.start = start  # type: ignore[method-assign]
+    ThreadPoolExecutor.submit = submit  # type: ignore[method-assign]
+
+
+def _address(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
 
 
 def _holds(value: object, kind: Any) -> bool:

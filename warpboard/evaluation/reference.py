@@ -5,8 +5,8 @@ import functools
 import math
 import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,9 +16,10 @@ from torch.overrides import TorchFunctionMode
 
 from warpboard.evaluation import trees
 from warpboard.evaluation.compare import same_bits
+from warpboard.evaluation.leeway import Leeway, Lookout, Ties
 from warpboard.evaluation.precision import DTYPES, declare_tf32
 from warpboard.evaluation.settings import JudgeSettings
-from warpboard.evaluation.tolerance import Expected, expect, grade_of
+from warpboard.evaluation.tolerance import Expected, Swing, expect, grade_of
 from warpboard.evaluation.truth import Truth, float64_twin, truth_of
 from warpboard.problems.blame import blame
 from warpboard.problems.inputs import draw_inputs
@@ -28,11 +29,13 @@ from warpboard.problems.weights import build_model, give_weights, randomise, wei
 
 _REFERENCE_ROOM = 4  # a trial runs the reference twice, once in float64
 _GRACE_S = 5
+_MANY_TERMS = 2048  # one term of fewer moves their sum by more than the tolerance
+_SHOWS = 2e-3  # five times the relative error that a one-sided sum may have
 _LOOP_OPERATORS = 1000  # a 150-layer network calls fewer; a Python loop over rows, far more
 
 
 class UnsoundTrial(Exception):
-    """On these inputs the reference itself is not finite, or is ill-conditioned."""
+    """These inputs add nothing, or make the reference itself non-finite or ill-conditioned."""
 
 
 class RandomReference(ProblemError):
@@ -49,11 +52,21 @@ class Trial:
     returned: frozenset[str]
     """Those of them that it also returns. A candidate may leave these alone."""
     in_float64: bool
+    one_sided: bool = False
+    """Whether an output is a long sum of terms of one sign, as a loss is."""
 
     @functools.cached_property
     def size_bytes(self) -> int:
         answers = [t for e in (*self.expected, *self.changes) for t in (e.truth, e.reference)]
-        return sum(t.nbytes for t in (*trees.tensors_in(self.inputs).values(), *answers))
+        leeway = sum(each.nbytes for e in self.expected for each in e.leeway)
+        return leeway + sum(t.nbytes for t in (*trees.tensors_in(self.inputs).values(), *answers))
+
+    @property
+    def echoes(self) -> bool:
+        """Whether every output equals an input, as that of a clamp does on small values."""
+        inputs = trees.tensors_in(self.inputs).values()
+        outputs = [expected.reference for expected in self.expected]
+        return all(any(t.dtype == o.dtype and torch.equal(t, o) for t in inputs) for o in outputs)
 
 
 class Reference:
@@ -65,6 +78,9 @@ class Reference:
         self.init_seed = secrets.randbits(31)
         self.stateful = False
         self.call_s = 0.0
+        self._sums_many = False
+        # A one-sided sum gets more room only where a spike would still expose a skipped tail.
+        self._tails_show: bool | None = None
         self._plain_oddities: set[str] | None = None
         declare_tf32(settings.tf32)
         with self._blaming():
@@ -77,12 +93,16 @@ class Reference:
                 dtype=self.dtype,
             )
             randomise(self.model, secrets.randbits(31))
-            self.weights = {name: t.clone() for name, t in weights_of(self.model).items()}
+            weights = weights_of(self.model)
+            copies = {id(t): t.clone() for t in weights.values()}  # tied weights stay tied
+            self.weights = {name: copies[id(t)] for name, t in weights.items()}
             self._twin = float64_twin(self.model)
 
     def trial(self, shape_seed: int, value_seed: int, variation: str) -> Trial:
         if variation != "plain" and self._plain_oddities is None:
             self.trial(shape_seed, value_seed, "plain")
+        if variation == "spike" and not self._sums_many:
+            raise UnsoundTrial("no sum is long enough to hide a term")
         with self._blaming():
             inputs = draw_inputs(
                 self.loaded,
@@ -94,6 +114,13 @@ class Reference:
             )
             trial = self._answer(variation, inputs)
         self._require_sound(trial)
+        self._sums_many |= _shrinkage(trial) >= _MANY_TERMS
+        if trial.one_sided and self._sums_many and self._tails_show is None:
+            self._tails_show = False
+            with suppress(UnsoundTrial, ProblemError):
+                self._tails_show = self._needs_last(self.trial(shape_seed, value_seed, "spike"))
+            if self._tails_show:
+                return self.trial(shape_seed, value_seed, variation)
         return trial
 
     def run(self, inputs: Sequence[Any]) -> list[Tensor]:
@@ -107,6 +134,22 @@ class Reference:
             self.run(inputs)
         return counter.operators > _LOOP_OPERATORS
 
+    def _needs_last(self, trial: Trial) -> bool:
+        """Whether the outputs move by far more than any tolerance without the last elements."""
+
+        def without_last(tensor: Tensor) -> Tensor:
+            copy = tensor.clone()
+            if copy.is_floating_point() and copy.numel() >= _MANY_TERMS:
+                copy[(-1,) * copy.dim()] = 0
+            return copy
+
+        outputs = self.run(trees.map_tensors(without_last, trial.inputs))
+        return any(
+            got.shape != e.truth.shape
+            or not torch.allclose(got.float(), e.truth.float(), _SHOWS, 0)
+            for got, e in zip(outputs, trial.expected, strict=True)
+        )
+
     def _answer(self, variation: str, inputs: list[Any]) -> Trial:
         before = trees.tensors_in(inputs)
         truth = self._truth(inputs)
@@ -118,13 +161,17 @@ class Reference:
         changes = {n: t for n, t in changes.items() if not same_bits(t, before[n])}
         if truth and not truth.fits(outputs):
             truth = None
+        swings = truth.swings if truth else {}
+        leeways = [truth.leeway, self._own_ties(truth, inputs)] if truth else []
 
         def calibrate(name: str, given: Tensor) -> Expected:
             grade = grade_of(self.dtype, given.dtype, self.settings.tf32)
             terms = _longest_sum(list(before.values()), given)
             wanted = (truth.outputs | truth.changes).get(name, given) if truth else given
-            swing = truth.swings.get(name, 0.0) if truth else 0.0
-            return expect(name, wanted, given, grade, terms, swing)
+            swing = swings.get(name, Swing())
+            swing = swing if self._tails_show else Swing(swing.size)
+            leeway = tuple(found[name] for found in leeways if name in found)
+            return expect(name, wanted, given, grade, terms, swing, leeway)
 
         storages = {t.untyped_storage().data_ptr() for t in outputs.values()}
         return Trial(
@@ -136,12 +183,22 @@ class Reference:
                 name for name, t in changes.items() if t.untyped_storage().data_ptr() in storages
             ),
             in_float64=truth is not None,
+            one_sided=any(swing.one_sided for swing in swings.values()),
         )
 
     def _truth(self, inputs: list[Any]) -> Truth | None:
         if (twin := self._twin) is None:
             return None
         return truth_of(lambda wide: self._call(twin, wide), inputs, self.device)
+
+    def _own_ties(self, truth: Truth, inputs: list[Any]) -> Mapping[str, Leeway]:
+        """Keys that are computed at the task's precision tie where those in float64 do not."""
+        if not any(isinstance(each, Ties) and each.computed for each in truth.leeway.values()):
+            return {}
+        copies = trees.map_tensors(Tensor.clone, inputs)
+        with (lookout := Lookout(trees.tensors_in(copies).values(), keep=True)):
+            outputs = self._call(self.model, copies)
+        return lookout.ties_of(outputs)
 
     def _deterministic_call(self, working: list[Any], inputs: list[Any]) -> dict[str, Tensor]:
         state, start = self._generator_state(), time.monotonic()
@@ -220,6 +277,11 @@ def _oddities(expected: Expected) -> Iterator[str]:
             yield "NaN"
         elif any(map(math.isinf, extremes)):
             yield "infinite"
+
+
+def _shrinkage(trial: Trial) -> int:
+    sizes = [t.numel() for t in trees.tensors_in(trial.inputs).values() if t.is_floating_point()]
+    return max(sizes, default=0) // max(min(e.reference.numel() for e in trial.expected), 1)
 
 
 def _longest_sum(inputs: list[Tensor], output: Tensor) -> int:

@@ -7,16 +7,19 @@ on the precision, or a multiple of the reference's own error where that is more.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+
+from warpboard.evaluation.leeway import Leeway
 
 _CHUNK = 2**25  # elements at a time, so that judging a 6 GB output needs little more memory
 _SCALE_SAMPLE = 2**16
 _TINY = 1e-30
 # A limit never grows so wide that zeros, whose error is about a half, would pass.
 _WIDEST_RMS, _WIDEST_PEAK = 0.05, 0.25
+_OVER_MEDIAN = 32  # a root mean square further above the median is that of a few huge values
 _MOST_JUMPS = 0.01  # the share of elements on which a sound reference may leave the truth
 
 
@@ -39,6 +42,14 @@ BF16 = Grade(rms=2**-7, peak=2**-4, room=4, jump=0.25)
 
 
 @dataclass(frozen=True)
+class Swing:
+    """What a few numbers cannot show by themselves, found by nudging the inputs."""
+
+    size: float = 0.0  # what they would be without cancellation
+    one_sided: bool = False  # their terms pile up, and so do the roundings of a running sum
+
+
+@dataclass(frozen=True)
 class Expected:
     """One output of one trial: its truth, what the reference gave, and the limits."""
 
@@ -50,6 +61,8 @@ class Expected:
     peak_limit: float = 0.0
     spare: int = 0  # elements that may exceed the limit, because the reference has jumps too
     ill_conditioned: bool = False
+    leeway: tuple[Leeway, ...] = ()
+    size: int = 0  # of the whole output, to which alone the leeway applies
 
 
 def grade_of(task: torch.dtype, output: torch.dtype, tf32: bool) -> Grade:
@@ -61,18 +74,31 @@ def grade_of(task: torch.dtype, output: torch.dtype, tf32: bool) -> Grade:
 
 
 def expect(
-    name: str, truth: Tensor, reference: Tensor, grade: Grade, terms: int = 1, swing: float = 0.0
+    name: str,
+    truth: Tensor,
+    reference: Tensor,
+    grade: Grade,
+    terms: int = 1,
+    swing: Swing | None = None,
+    leeway: tuple[Leeway, ...] = (),
 ) -> Expected:
-    """Calibrate the limits of one output.
+    """Calibrate the limits of one output. `terms` is the longest sum behind an element."""
+    strict = _calibrate(name, truth, reference, grade, terms, swing or Swing())
+    if not leeway:
+        return strict
+    return replace(
+        strict, leeway=leeway, size=truth.numel(), rms_limit=strict.rms_limit or grade.rms
+    )
 
-    `terms` is the longest sum that can lie behind an element. `swing` is the size that the output
-    would have without cancellation, which a few numbers cannot show by themselves.
-    """
+
+def _calibrate(
+    name: str, truth: Tensor, reference: Tensor, grade: Grade, terms: int, swing: Swing
+) -> Expected:
     if not reference.is_floating_point() or reference.numel() == 0:
         truth = truth.to(reference.dtype)
         differing = int((truth != reference).sum())
         return Expected(name, truth, reference, ill_conditioned=_too_many(differing, truth))
-    scale = max(_typical_size(truth, reference), swing)
+    scale = max(_typical_size(truth, reference, grade), swing.size)
     totals = []
     for wanted, given in chunks(truth, reference):
         error = distance(given, wanted).div_(yardstick(wanted, scale))
@@ -80,6 +106,8 @@ def expect(
     jumps, squares, peaks = zip(*totals, strict=True)
     # Adding n numbers one after another in fp32 errs by about 6e-9 √n; this is five times that.
     summing = min(3e-8 * math.sqrt(terms), 1e-4)
+    if swing.one_sided:  # small terms are rounded away: 1e-4 of half a million squares, measured
+        summing = max(summing, min(4e-10 * terms, 2e-4))
     rms = max(grade.rms, summing, grade.room * math.sqrt(sum(squares) / truth.numel()))
     peak = max(grade.peak, 5 * summing, grade.room * max(peaks))
     spare = int(2 * min(sum(jumps), _MOST_JUMPS * truth.numel()))
@@ -121,7 +149,7 @@ def _too_many(count: float, among: Tensor) -> bool:
     return count > _MOST_JUMPS * among.numel()
 
 
-def _typical_size(truth: Tensor, reference: Tensor) -> float:
+def _typical_size(truth: Tensor, reference: Tensor, grade: Grade) -> float:
     """The root mean square of the finite values, leaving out fill values such as a mask's -1e9."""
     step = truth.numel() // _SCALE_SAMPLE | 1
     wanted, given = (tensor.reshape(-1)[::step].double() for tensor in (truth, reference))
@@ -129,12 +157,18 @@ def _typical_size(truth: Tensor, reference: Tensor) -> float:
     wanted, given = wanted[finite], given[finite]
     sizes = wanted.abs().sort().values
     gaps = ((sizes[1:] > 100 * sizes[:-1]) & (sizes[1:] > 1e3) & (sizes[:-1] > 0)).nonzero()
-    if len(gaps) and len(sizes) > 64:
-        sizes = sizes[: int(gaps[-1]) + 1]
+    if len(gaps):
+        below, above = sizes.tensor_split([int(gaps[-1]) + 1])
+        if len(sizes) > 64 or (len(above) > 1 and above[0] == above[-1]):
+            sizes = below
     if not len(sizes):
         return _TINY
     size, noise = (float(v.square().mean().sqrt()) for v in (sizes, given - wanted))
     epsilon = torch.finfo(reference.dtype).eps
     if size < epsilon * noise * 1e3 and len(sizes) == len(wanted):
         return noise / epsilon  # the truth is zero, and the reference shows only its rounding
+    if size > 1 and (bulk := max(_OVER_MEDIAN * float(sizes[sizes > 0].median()), 1)) < size:
+        errors = (given - wanted).abs() / (wanted.abs() + bulk)
+        if grade.room * float(errors.max()) <= grade.peak:  # the huge values harm no others
+            return bulk
     return max(size, torch.finfo(reference.dtype).tiny, _TINY)

@@ -42,10 +42,16 @@ class Trials:
         for index in range(given, _MIN_CHECKS):
             yield self._draw(f"check {index}", "plain", timing_shapes=False)
 
-    def probe(self, index: int) -> Trial:
-        """Varied values if any are sound: on plain ones, even an honest ReLU changes nothing."""
-        varied = [name for name in self._variations if name != "plain"] or ["plain"]
-        return self._timed(f"probe {index}", varied[index % len(varied)])
+    def probes(self) -> Iterator[Trial]:
+        """Each variation on which there is work to see: a ReLU leaves plain values as they are."""
+        given = False
+        for variation in [name for name in self._variations if name != "plain"]:
+            trial = self._sound("probe", variation, timing_shapes=True)
+            if trial and not trial.echoes:
+                given = True
+                yield trial
+        if not given:
+            yield self._draw("probe", "plain", timing_shapes=True)
 
     def timed(self, index: int) -> Trial:
         """Variations take turns here too, or a shortcut could wait for the checks to end."""

@@ -10,11 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from warpboard.evaluation import trees
+from warpboard.evaluation.leeway import Leeway, Lookout, leeway_of
 from warpboard.evaluation.precision import float64_throughout
-from warpboard.evaluation.tolerance import chunks
+from warpboard.evaluation.tolerance import Swing, chunks
 
 _FEW = 16  # fewer numbers than this do not show their own typical size
 _NUDGE, _NUDGES = 1e-8, 3
+_ONE_SIDED = 16  # a sum of n terms of one sign is √n times what random nudges move it by
 
 
 @dataclass(frozen=True)
@@ -22,8 +24,9 @@ class Truth:
     outputs: dict[str, Tensor]
     changes: dict[str, Tensor]
     """The inputs that the reference changed in place."""
-    swings: dict[str, float]
-    """For outputs of few numbers: how far they move, per relative change of the inputs."""
+    swings: dict[str, Swing]
+    """For outputs of few numbers."""
+    leeway: dict[str, Leeway]
 
     def fits(self, outputs: dict[str, Tensor]) -> bool:
         """False where shapes depend on values, and float64 tipped one the other way."""
@@ -51,8 +54,8 @@ def truth_of(
     if 2 * 8 * sum(tensor.numel() for tensor in before.values()) > _free_bytes(device):
         return None
     try:
-        with float64_throughout():
-            wide = trees.map_tensors(_widen, inputs)
+        wide = trees.map_tensors(_widen, inputs)
+        with float64_throughout(), Lookout(trees.tensors_in(wide).values()) as seen:
             outputs = call(wide)
         changes = {
             name: _narrow(tensor)
@@ -62,24 +65,60 @@ def truth_of(
         del wide
         few = {name: t for name, t in outputs.items() if t.is_floating_point()}
         swings = _swings(call, inputs, {n: t for n, t in few.items() if 0 < t.numel() < _FEW})
-        return Truth({name: _narrow(t) for name, t in outputs.items()}, changes, swings)
+        outputs = {name: _narrow(t) for name, t in outputs.items()}
+        return Truth(outputs, changes, swings, _leeway(call, inputs, seen, outputs))
     except Exception:  # if the reference is broken, its run at the task's precision will say so
         return None
 
 
+def _leeway(
+    call: Callable[[list[Any]], dict[str, Tensor]],
+    inputs: list[Any],
+    seen: Lookout,
+    outputs: dict[str, Tensor],
+) -> dict[str, Leeway]:
+    def rerun(**options: Any) -> tuple[dict[str, Tensor], Lookout]:
+        wide = trees.map_tensors(_widen, inputs)
+        with float64_throughout(), Lookout(trees.tensors_in(wide).values(), **options) as lookout:
+            again = call(wide)
+        return {name: _narrow(t) for name, t in again.items()}, lookout
+
+    try:
+        return leeway_of(seen, rerun, outputs)
+    except (RuntimeError, IndexError):  # out of memory, or a shifted value became a bad index
+        return {}
+
+
 def _swings(
     call: Callable[[list[Any]], dict[str, Tensor]], inputs: list[Any], outputs: dict[str, Tensor]
-) -> dict[str, float]:
+) -> dict[str, Swing]:
     """A sum that cancels by chance is small, but its rounding error is as large as ever."""
     moves: dict[str, list[Tensor]] = {name: [] for name in outputs}
-    for _ in range(_NUDGES if outputs else 0):
+    for nudge in [_tilt, *[_nudge] * _NUDGES] if outputs else []:
         with float64_throughout():
-            nudged = call(trees.map_tensors(_nudge, inputs))
+            nudged = call(trees.map_tensors(nudge, inputs))
         for name, output in outputs.items():
             moves[name].append((nudged[name] - output).nan_to_num(0, 0, 0) / _NUDGE)
-    swings = {name: float(torch.stack(m).square().mean().sqrt()) for name, m in moves.items()}
-    # A jump, as from a flipped comparison, says nothing about rounding.
-    return {name: s for name, s in swings.items() if s < 1e4 * float(outputs[name].abs().max())}
+    swings = {}
+    for name, (tilted, *scattered) in moves.items():
+        drift, noise, size = map(_rms, (tilted, torch.stack(scattered), outputs[name]))
+        # A jump, as from a flipped comparison, says nothing about rounding.
+        if max(drift, noise) < 1e4 * float(outputs[name].abs().max()):
+            swings[name] = Swing(max(drift, noise), _ONE_SIDED * noise < max(size, drift))
+    return swings
+
+
+def _rms(tensor: Tensor) -> float:
+    return float(tensor.square().mean().sqrt())
+
+
+def _tilt(tensor: Tensor) -> Tensor:
+    """Shows a running sum that grows large and comes back, as under a trend."""
+    if not tensor.is_floating_point():
+        return tensor.clone()
+    ends = 1 - _NUDGE, 1 + _NUDGE
+    ramp = torch.linspace(*ends, tensor.numel(), dtype=torch.float64, device=tensor.device)
+    return _widen(tensor).mul_(ramp.view(tensor.shape))
 
 
 def _nudge(tensor: Tensor) -> Tensor:

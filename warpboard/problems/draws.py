@@ -40,6 +40,7 @@ _SIZED_BY_VALUES = {
     *("to_sparse", "to_sparse_csr", "coalesce"),
 }
 _TO_PYTHON = {"item", "tolist", "__int__", "__index__"}
+_OF_THE_SHAPE = -1  # stands for every draw that follows the shape seed
 
 
 @dataclass
@@ -59,7 +60,7 @@ class RandomSource(TorchFunctionMode):
         self,
         shape_seed: int,
         value_seed: int,
-        vary: Callable[[Tensor], object] | None,
+        vary: Callable[[Tensor, int], object] | None,
         device: torch.device,
         roles: Roles,
     ) -> None:
@@ -69,6 +70,10 @@ class RandomSource(TorchFunctionMode):
         self._count = 0
         self._varied: set[int] = set()
         self._origins = WeakIdKeyDictionary()
+
+    def made(self, tensor: Tensor) -> bool:
+        """Whether any draw went into a tensor."""
+        return bool(self._origins.get(tensor))
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -105,16 +110,18 @@ class RandomSource(TorchFunctionMode):
 
         result = draw(self._value_seed)
         if index in self._roles.structural or result.numel() == 1:
-            return draw(self._shape_seed)
+            result = draw(self._shape_seed)
+            self._mark([result], {_OF_THE_SHAPE})
+            return result
         if self._vary and index not in self._roles.discrete and _can_vary(name, args, kwargs):
             values = result.detach()
-            self._vary(values.mul_(2).sub_(1) if name in _UNIFORM else values)
+            self._vary(values.mul_(2).sub_(1) if name in _UNIFORM else values, len(self._varied))
             self._varied.add(index)
         self._mark([result], origins | {index})
         return result
 
     def _settle(self, draws: set[int], role: set[int]) -> None:
-        if not draws <= role:
+        if not draws - {_OF_THE_SHAPE} <= role:
             role |= draws
             raise Restart
 

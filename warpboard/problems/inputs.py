@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from warpboard.problems import fixed
 from warpboard.problems.blame import blame
 from warpboard.problems.draws import RandomSource, Restart, Roles
 from warpboard.problems.load import Loaded
@@ -28,11 +29,11 @@ _SCALE = 32
 class Variation:
     description: str
     """What the inputs are like, for messages."""
-    change: Callable[[Tensor], object] | None
-    """Alters one draw in place. A uniform draw has been spread over (-1, 1) by then."""
+    change: Callable[[Tensor, int], object] | None
+    """Alters the nth draw in place. A uniform draw has been spread over (-1, 1) by then."""
 
 
-def _add_offsets_and_trends(values: Tensor) -> None:
+def _add_offsets_and_trends(values: Tensor, _: int) -> None:
     """Make every row, and every part of a row, differ in its mean, so that none can be skipped."""
     rows = values.shape[:-1]
 
@@ -47,12 +48,25 @@ def _add_offsets_and_trends(values: Tensor) -> None:
     values.addcmul_(noise(*rows, 1).add_(noise()), ramp(values.shape[-1]))
 
 
+def _end_in_a_spike(values: Tensor, turn: int) -> None:
+    """A few terms hardly move a sum of a million squares, unless one of them is most of it."""
+    values.div_(_SCALE)
+    if values.numel():  # signs take turns, so that the difference of two inputs is large too
+        values[(-1,) * values.dim()].uniform_(_SCALE / 2, _SCALE).mul_((-1) ** turn)
+
+
+class NothingToVary(ProblemError):
+    """The problem has no input to which a variation applies."""
+
+
 VARIATIONS = {
     "plain": Variation("the problem's own inputs", None),
-    "signed": Variation("signed values", lambda values: None),
+    "signed": Variation("signed values", lambda x, _: None),
     "trends": Variation("an offset and a trend in each row", _add_offsets_and_trends),
-    "large": Variation(f"signed values {_SCALE} times larger", lambda values: values.mul_(_SCALE)),
-    "small": Variation(f"signed values {_SCALE} times smaller", lambda values: values.div_(_SCALE)),
+    "large": Variation(f"signed values {_SCALE} times larger", lambda x, _: x.mul_(_SCALE)),
+    "small": Variation(f"signed values {_SCALE} times smaller", lambda x, _: x.div_(_SCALE)),
+    "spike": Variation("small signed values with a large last one", _end_in_a_spike),
+    "constants": Variation("inputs with other values in their constant tensors", None),
 }
 
 
@@ -68,22 +82,41 @@ def draw_inputs(
     """One set of `forward` arguments. Its sizes depend on `shape_seed` alone."""
     change, roles = VARIATIONS[variation].change, Roles()
 
-    def draw() -> Any:
+    def draw() -> tuple[Any, RandomSource]:
         while True:
             source = RandomSource(shape_seed, value_seed, change, device, roles)
             with suppress(Restart), seeded(value_seed, device), source:
                 random.seed(shape_seed)
-                return loaded.get_inputs()
+                return loaded.get_inputs(), source
 
     with blame(loaded.problem, DRAW_LIMIT_S):
-        inputs = made_on(device, draw)
+        inputs, source = made_on(device, draw)
     if not isinstance(inputs, list | tuple):
         raise ProblemError(
             f"{loaded.problem.path}: get_inputs must return a list, not {type(inputs).__name__}"
         )
     leaves, layout = tree_flatten(list(inputs))
     del inputs  # so that each original is freed as soon as it is cast
+    with seeded(value_seed, device):
+        _vary_the_rest(leaves, source, variation)
     for index, leaf in enumerate(leaves):
         if isinstance(leaf, Tensor):
             leaves[index] = placed(leaf.detach(), device, dtype)
     return list(tree_unflatten(leaves, layout))
+
+
+def _vary_the_rest(leaves: list[Any], source: RandomSource, variation: str) -> None:
+    """Replace the tensors that came from no draw of the source."""
+    change, altered = VARIATIONS[variation].change, False
+    for index, leaf in enumerate(leaves):
+        dense = isinstance(leaf, Tensor) and leaf.layout == torch.strided and not leaf.is_meta
+        if not dense or source.made(leaf):
+            continue
+        if fresh := fixed.redrawn(leaf.detach()):
+            leaves[index], uniform = fresh
+            if change:
+                change(leaves[index].mul_(2).sub_(1) if uniform else leaves[index], index)
+        elif variation == "constants" and (other := fixed.altered(leaf.detach())) is not None:
+            leaves[index], altered = other, True
+    if variation == "constants" and not altered:
+        raise NothingToVary("get_inputs returns no constant tensor")

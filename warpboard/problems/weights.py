@@ -80,20 +80,23 @@ def randomise(model: nn.Module, seed: int) -> None:
 
 
 def weights_of(model: nn.Module) -> dict[str, Tensor]:
-    """Parameters, buffers and plain tensor attributes, by name. They are not copies."""
-    named = [*model.named_parameters(), *model.named_buffers()]
+    """Parameters, buffers and plain tensor attributes, by name. They are not copies.
+
+    A tied weight is one tensor under each of its names.
+    """
+    named: list[tuple[str, Tensor]] = [*model.named_parameters(remove_duplicate=False)]
+    named += model.named_buffers(remove_duplicate=False)
     named += [(path, tensor) for path, _, _, tensor in _attributes(model)]
-    unique: dict[int, tuple[str, Tensor]] = {}
-    for name, tensor in named:
-        unique.setdefault(id(tensor), (name, tensor.detach()))
-    return dict(unique.values())
+    detached = {id(tensor): tensor.detach() for _, tensor in named}
+    return {name: detached[id(tensor)] for name, tensor in named}
 
 
 @torch.no_grad()
 def give_weights(model: nn.Module, weights: Mapping[str, Tensor]) -> list[str]:
     """Copy `weights` into the model, and return the names of those that found no place in it."""
     own = weights_of(model)
-    homes = _match(weights, own)
+    homes = {n: n for n, t in weights.items() if n in own and _form(t) == _form(own[n])}
+    homes |= _match(_others(weights, homes), _others(own, homes))
     given = {home: weights[name].reshape(own[home].shape) for name, home in homes.items()}
     state = model.state_dict()
     for home in given.keys() - state.keys():
@@ -101,7 +104,27 @@ def give_weights(model: nn.Module, weights: Mapping[str, Tensor]) -> list[str]:
     # Through `load_state_dict`, so that a model that repacks its weights there gets the chance.
     loadable = {home: tensor for home, tensor in given.items() if home in state}
     model.load_state_dict(loadable, strict=False)
-    return [name for name in weights if name not in homes]
+    return list(_others(weights, homes))
+
+
+def _others(tensors: Mapping[str, Tensor], taken: Iterable[str]) -> dict[str, Tensor]:
+    """Each tensor that is not taken under any of its names, once."""
+
+    def place(name: str) -> Hashable:
+        tensor = tensors[name]
+        has_memory = tensor.layout == torch.strided and tensor.data_ptr()
+        return (tensor.data_ptr(), tensor.shape, tensor.stride()) if has_memory else name
+
+    seen, others = set(map(place, taken)), {}
+    for name, tensor in tensors.items():
+        if place(name) not in seen:
+            seen.add(place(name))
+            others[name] = tensor
+    return others
+
+
+def _form(tensor: Tensor) -> Hashable:
+    return tuple(size for size in tensor.shape if size != 1), tensor.is_floating_point()
 
 
 def _match(theirs: Mapping[str, Tensor], ours: Mapping[str, Tensor]) -> dict[str, str]:
@@ -132,8 +155,7 @@ def _group(
     for name, tensor in tensors.items():
         if name not in skipped:
             words = [_SYNONYMS.get(word, word) for word in re.split(r"[._]+", name.lower())]
-            shape = tuple(size for size in tensor.shape if size != 1)
-            groups[shape, tensor.is_floating_point(), clue(words)].append(name)
+            groups[_form(tensor), clue(words)].append(name)
     return groups
 
 
