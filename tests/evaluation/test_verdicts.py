@@ -244,3 +244,12 @@ async def test_torch_compile_is_the_baseline_where_it_is_fastest(tmp_path):
         verdict = await evaluator.judge(fusible, code, "benchmark")
     assert verdict.baseline == "compiled", verdict.message
     assert verdict.speedup < verdict.speedup_vs_reference
+
+
+@pytest.mark.parametrize(("copy", "told"), [("self.copy = self.gain.clone()", True), ("", False)])
+async def test_a_kernel_that_copies_weights_too_early_is_told_so(evaluator, tmp_path, copy, told):
+    init = "self.gain = nn.Parameter(torch.ones(65))\n"
+    scaled = problem(tmp_path, "return 2 * x * self.gain", init)
+    code = candidate("return ops.affine(x, 2.0, 0.0)", init + copy)
+    verdict = await evaluator.judge(scaled, code, "check")
+    assert (verdict.outcome, "after construction" in verdict.message) == ("incorrect", told)

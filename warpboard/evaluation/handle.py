@@ -48,6 +48,7 @@ class Claim(Record):
     replaced: str | None = None
     extension: Extension | None = None
     homeless: tuple[str, ...] = ()
+    spare_tensors: bool = False
     outputs: dict[str, Output] = {}
     time_us: NonNegativeFloat = 0
     wall_us: NonNegativeFloat = 0

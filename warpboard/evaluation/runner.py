@@ -111,7 +111,8 @@ class _Runner:
         if baseline and baseline.endswith("compiled"):
             self.forward = torch.compile(self.model, dynamic=False)
         self.clock.forget()
-        return {"homeless": homeless}
+        placed = len(given) - len(homeless)
+        return {"homeless": homeless, "spare_tensors": 0 < placed < len(weights_of(self.model))}
 
     def call(self, inputs: Any, outputs: dict[str, Any], mode: str) -> Message:
         """Modes: `timed`; `check`, which also poisons new memory; `memory`; and `probe`."""

@@ -43,7 +43,7 @@ class Session:
         self.tally = Tally()
         self._buffer: SharedBuffer | None = None
         self._unsent = False
-        self._homeless: tuple[str, ...] = ()
+        self._constructed = Claim()
 
     def close(self) -> None:
         if self._buffer:
@@ -61,7 +61,7 @@ class Session:
             "baseline": baseline,
             "stateful": reference.stateful,
         }
-        self._homeless = self._exchange(request, "Constructing ModelNew").claim.homeless
+        self._constructed = self._exchange(request, "Constructing ModelNew").claim
 
     def call(self, trial: Trial, mode: Mode) -> Call:
         """Run one trial, and raise `Failure` unless everything about it is right."""
@@ -169,9 +169,11 @@ class Session:
 
     def _explain(self, fault: str, trial: Trial) -> str:
         text = f"Wrong {_circumstances(trial)} (trial {self.tally.trials}): {fault}."
-        if self._homeless:
-            names = ", ".join(self._homeless)[:500]
+        if self._constructed.homeless:
+            names = ", ".join(self._constructed.homeless)[:500]
             text += f" ModelNew has no place for the reference's weights {names}: keep their names."
+        elif self._constructed.spare_tensors and self.tally.trials == 1:
+            text += " Weights are loaded after construction: copies made in __init__ are stale."
         return text
 
 
@@ -190,7 +192,7 @@ def _input_fault(trial: Trial, given: dict[str, Tensor]) -> str | None:
 
 def _circumstances(trial: Trial) -> str:
     shapes = [str(list(tensor.shape)) for tensor in trees.tensors_in(trial.inputs).values()]
-    return f"on {VARIATIONS[trial.variation].description} of shapes {', '.join(shapes[:8])}"
+    return f"on {VARIATIONS[trial.variation].description}, with shapes {', '.join(shapes[:8])}"
 
 
 def _release_spare_memory(trial_bytes: int) -> None:
