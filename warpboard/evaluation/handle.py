@@ -56,6 +56,7 @@ class Claim(Record):
     kernels_us: dict[str, NonNegativeFloat] | None = None
     peak_bytes: int | None = None
     own_calls: int = 0
+    own_numbers: int = 0
     own_share: Annotated[float, Field(ge=0, le=1)] | None = None
     all_calls_seen: bool = False
     pytorch_alone: bool = False

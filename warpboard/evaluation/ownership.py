@@ -21,6 +21,7 @@ class Ownership:
 
     def probe(self, trials: Trials) -> bool:
         """Watch a call, and reject PyTorch's own answer. False if the call cannot be watched."""
+        numbers: set[int] = set()
         for trial in trials.probes():
             try:
                 self._probe = self._session.call(trial, "probe").claim
@@ -29,7 +30,9 @@ class Ownership:
                     raise
                 self._session.call(trial, "check")  # raises if the fault is real
                 return False
-            if not self._probe.pytorch_alone:
+            # Numbers that an extension gives to operators are its work if they follow the inputs.
+            numbers.add(self._probe.own_numbers)
+            if not self._probe.pytorch_alone or len(numbers) > 1:
                 return True
         self._reject(
             "PyTorch's operators computed the whole output, and no own kernel changed a value of it"

@@ -6,11 +6,10 @@ A kernel of the candidate's own makes values that no operator did. If every outp
 PyTorch's, the own kernels were a token: idle, or a mere copy.
 """
 
+import contextlib
 import ctypes
 import functools
-import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter_ns
 from types import BuiltinFunctionType, ModuleType
 from typing import Any, Self
@@ -21,12 +20,12 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mode
 
 from warpboard.evaluation.channel import Message
+from warpboard.evaluation.detours import intercepted
+from warpboard.evaluation.fingerprint import fingerprint
 from warpboard.evaluation.trees import leaves
 
-_COLUMNS = 1021  # a prime, so that moving rows of any usual length changes the column sums
 _BUILT_IN = ("aten", "prim", "prims", "profiler", "mkldnn", "mkl", "quantized")
 _BELOW_PYTHON = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.Python)
-_START, _SUBMIT = threading.Thread.start, ThreadPoolExecutor.submit
 
 
 class OwnCalls:
@@ -72,27 +71,23 @@ class Watch(TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         return False  # True would import all of Dynamo, which takes seconds, at the first call
 
-    def __init__(self, given: Iterable[Tensor]) -> None:
+    def __init__(self, given: Iterable[Tensor], all_calls_seen: bool) -> None:
         TorchDispatchMode.__init__(self)
         self._given = list(given)
-        self._computed = dict.fromkeys(map(_fingerprint, self._given), False)
-        self._depth = 0
+        self._computed = dict.fromkeys(map(fingerprint, self._given), False)
+        self._all_calls_seen = all_calls_seen
+        self._depth = self._own_depth = 0
+        self._detours = contextlib.ExitStack()
+        self._lent: dict[int, Tensor] = {}  # those that NumPy can write to, by address
+        self._torchs_numbers: set[float] = set()
+        self._own_numbers: list[float] = []
         self._leaked = False  # an own kernel's result has left torch, as a float or an array
         self._own_calls = self._own_ns = self._torch_ns = self._watching_ns = 0
 
     def __enter__(self) -> Self:
-        """A mode belongs to one thread, so work that is handed to another takes it along."""
         self._depth += 1
         if self._depth == 1:
-
-            def start(thread: threading.Thread) -> None:
-                vars(thread)["run"] = self._watched(thread.run)
-                _START(thread)
-
-            def submit(pool: ThreadPoolExecutor, work: Any, /, *args: Any, **kwargs: Any) -> Any:
-                return _SUBMIT(pool, self._watched(work), *args, **kwargs)
-
-            _hand_over_by(start, submit)
+            self._detours.enter_context(intercepted(self._watched, self._leaving))
         TorchDispatchMode.__enter__(self)
         return self
 
@@ -100,9 +95,11 @@ class Watch(TorchDispatchMode):
         TorchDispatchMode.__exit__(self, *exception)
         self._depth -= 1
         if not self._depth:
-            _hand_over_by(_START, _SUBMIT)
+            self._detours.close()
 
     def _watched(self, work: Callable[..., Any]) -> Callable[..., Any]:
+        """A mode belongs to one thread, so work that is handed to another takes it along."""
+
         def watched(*args: Any, **kwargs: Any) -> Any:
             _push_mode(self)
             try:
@@ -112,18 +109,36 @@ class Watch(TorchDispatchMode):
 
         return watched
 
+    def _leaving(self, tensor: Tensor) -> None:
+        if tensor.is_cpu and tensor.layout == torch.strided and not self._leaked:
+            self._note_numpys_work()
+            self._leaked = fingerprint(tensor) not in self._computed
+            self._lent[_address(tensor)] = tensor
+
+    def _note_numpys_work(self) -> None:
+        if self._numpy_is_alone and not self._own_depth:
+            for tensor in self._lent.values():
+                self._computed.setdefault(fingerprint(tensor), True)
+
+    @property
+    def _numpy_is_alone(self) -> bool:
+        """Whether nothing that an own kernel made can have reached an array."""
+        return self._all_calls_seen and not self._leaked
+
     def report(self, outputs: Sequence[Tensor]) -> Message:
+        self._note_numpys_work()
         origins = [self._origin(output) for output in outputs]
         working_ns = self._own_ns + self._torch_ns
         return {
             "pytorch_alone": None not in origins and any(origins),
+            "own_numbers": hash(repr(self._own_numbers)),
             "own_calls": self._own_calls,
             "own_share": self._own_ns / working_ns if working_ns else None,
         }
 
     def _origin(self, output: Tensor) -> bool | None:
         """True if PyTorch made it, False if it has a given tensor's values, None if it is own."""
-        origin = self._computed.get(_fingerprint(output))
+        origin = self._computed.get(fingerprint(output))
         if origin is False and output.numel():
             dense = [tensor for tensor in self._given if tensor.layout == torch.strided]
             sharing = [tensor for tensor in dense if _address(tensor) == _address(output)]
@@ -132,12 +147,18 @@ class Watch(TorchDispatchMode):
         return origin
 
     def own_call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        self._note_numpys_work()
         start, watched = perf_counter_ns(), self._watching_ns
-        result = function(*args, **kwargs)
+        self._own_depth += 1
+        try:
+            result = function(*args, **kwargs)
+        finally:
+            self._own_depth -= 1
         self._own_ns += max(perf_counter_ns() - start - (self._watching_ns - watched), 0)
         self._own_calls += 1
         self._leaked |= _holds(result, float | np.ndarray) or _holds(args, np.ndarray)
         self._leaked |= isinstance(result, list) and _holds(result, int)
+        self._leaked |= any(fingerprint(t) not in self._computed for t in self._lent.values())
         return result
 
     def __torch_dispatch__(
@@ -157,11 +178,15 @@ class Watch(TorchDispatchMode):
         return result
 
     def _operator(self, func: Any, args: Sequence[Any], kwargs: Any) -> Any:
+        self._note_numpys_work()
         operands = _tensors((args, kwargs))
+        if self._own_depth:  # native code may have computed these, or they may be constants
+            numbers = [n for n in (*args, *kwargs.values()) if isinstance(n, int | float)]
+            self._own_numbers += [n for n in numbers if n not in self._torchs_numbers]
         if func is torch.ops.aten.lift_fresh.default:  # from NumPy or a Python list
-            known = not self._leaked
+            known = self._numpy_is_alone
         else:
-            known = all(_fingerprint(tensor) in self._computed for tensor in operands)
+            known = all(fingerprint(tensor) in self._computed for tensor in operands)
             known &= not (self._leaked and _holds((args, kwargs), float))
         start = perf_counter_ns()
         result = func(*args, **kwargs)
@@ -170,7 +195,9 @@ class Watch(TorchDispatchMode):
         if known:
             computes = bool(operands) and not func.__name__.startswith(("empty", "new_empty"))
             for tensor in results:
-                self._computed.setdefault(_fingerprint(tensor), computes)
+                self._computed.setdefault(fingerprint(tensor), computes)
+            if isinstance(result, int | float):
+                self._torchs_numbers.add(result)
         elif not results or (operands and results[0].device != operands[0].device):
             self._leaked = True
         return result
@@ -185,11 +212,6 @@ class Watch(TorchDispatchMode):
             return self.own_call(functools.partial(func.redispatch, keys), args, kwargs)
 
 
-def _hand_over_by(start: Any, submit: Any) -> None:
-    threading.Thread.start = start  # type: ignore[method-assign]
-    ThreadPoolExecutor.submit = submit  # type: ignore[method-assign]
-
-
 def _address(tensor: Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
 
@@ -200,15 +222,3 @@ def _holds(value: object, kind: Any) -> bool:
 
 def _tensors(value: object) -> list[Tensor]:
     return [leaf for _, leaf in leaves(value, "") if isinstance(leaf, Tensor)]
-
-
-def _fingerprint(tensor: Tensor) -> int:
-    if tensor.layout != torch.strided:
-        return _fingerprint(tensor._values() if tensor.is_sparse else tensor.values())
-    storage = tensor.untyped_storage()
-    if tensor.is_meta or not storage.nbytes():
-        return 0
-    data = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(storage)
-    whole = len(data) - len(data) % (4 * _COLUMNS)
-    sums = data[:whole].view(torch.int32).view(-1, _COLUMNS).sum(0, dtype=torch.int32)
-    return hash((len(data), sums.cpu().numpy().tobytes(), data[whole:].cpu().numpy().tobytes()))

@@ -172,7 +172,7 @@ class _Runner:
     def _observing(self, mode: str, reply: Message) -> Iterator[Watch | None]:
         if mode == "probe":
             given = [*trees.tensors_in(self.inputs).values(), *weights_of(self.model).values()]
-            self.own.watch = Watch(given)
+            self.own.watch = Watch(given, self.own.all_seen)
             self.clock.forget()
         if measuring := mode == "memory" and self.device.type == "cuda":
             torch.cuda.reset_peak_memory_stats()

@@ -14,7 +14,7 @@ import torch
 
 _RUNNER_MODULES = (
     *("runner", "clocks", "cupti", "streams", "driver"),
-    *("provenance", "channel", "trees", "tampering"),
+    *("provenance", "detours", "fingerprint", "channel", "trees", "tampering"),
 )
 _BORROWED: dict[object, tuple[str, ...]] = {
     time: tuple(name for name in dir(time) if name[0] != "_" and callable(getattr(time, name))),
