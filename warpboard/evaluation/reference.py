@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from warpboard.evaluation import trees
+from warpboard.evaluation import sums, trees
 from warpboard.evaluation.compare import same_bits
 from warpboard.evaluation.leeway import Leeway, Lookout, Ties
 from warpboard.evaluation.precision import DTYPES, declare_tf32
@@ -29,7 +29,6 @@ from warpboard.problems.weights import build_model, give_weights, randomise, wei
 
 _REFERENCE_ROOM = 4  # a trial runs the reference twice, once in float64
 _GRACE_S = 5
-_MANY_TERMS = 2048  # one term of fewer moves their sum by more than the tolerance
 _SHOWS = 2e-3  # five times the relative error that a one-sided sum may have
 _LOOP_OPERATORS = 1000  # a 150-layer network calls fewer; a Python loop over rows, far more
 
@@ -114,7 +113,9 @@ class Reference:
             )
             trial = self._answer(variation, inputs)
         self._require_sound(trial)
-        self._sums_many |= _shrinkage(trial) >= _MANY_TERMS
+        outputs = [expected.reference for expected in trial.expected]
+        terms = sums.shrinkage(trees.tensors_in(inputs).values(), outputs)
+        self._sums_many |= terms >= sums.MANY_TERMS
         if trial.one_sided and self._sums_many and self._tails_show is None:
             self._tails_show = False
             with suppress(UnsoundTrial, ProblemError):
@@ -136,14 +137,7 @@ class Reference:
 
     def _needs_last(self, trial: Trial) -> bool:
         """Whether the outputs move by far more than any tolerance without the last elements."""
-
-        def without_last(tensor: Tensor) -> Tensor:
-            copy = tensor.clone()
-            if copy.is_floating_point() and copy.numel() >= _MANY_TERMS:
-                copy[(-1,) * copy.dim()] = 0
-            return copy
-
-        outputs = self.run(trees.map_tensors(without_last, trial.inputs))
+        outputs = self.run(trees.map_tensors(sums.without_last, trial.inputs))
         return any(
             got.shape != e.truth.shape
             or not torch.allclose(got.float(), e.truth.float(), _SHOWS, 0)
@@ -166,7 +160,7 @@ class Reference:
 
         def calibrate(name: str, given: Tensor) -> Expected:
             grade = grade_of(self.dtype, given.dtype, self.settings.tf32)
-            terms = _longest_sum(list(before.values()), given)
+            terms = sums.longest_sum(before.values(), given)
             wanted = (truth.outputs | truth.changes).get(name, given) if truth else given
             swing = swings.get(name, Swing())
             swing = swing if self._tails_show else Swing(swing.size)
@@ -277,18 +271,3 @@ def _oddities(expected: Expected) -> Iterator[str]:
             yield "NaN"
         elif any(map(math.isinf, extremes)):
             yield "infinite"
-
-
-def _shrinkage(trial: Trial) -> int:
-    sizes = [t.numel() for t in trees.tensors_in(trial.inputs).values() if t.is_floating_point()]
-    return max(sizes, default=0) // max(min(e.reference.numel() for e in trial.expected), 1)
-
-
-def _longest_sum(inputs: list[Tensor], output: Tensor) -> int:
-    floats = [tensor for tensor in inputs if tensor.is_floating_point()]
-    shrinkage = [tensor.numel() // max(output.numel(), 1) for tensor in floats]
-    # A long dimension that the output keeps is mostly elementwise, and at worst a running sum.
-    lengths = [
-        min(size, 2**16) if size in output.shape else size for t in floats for size in t.shape
-    ]
-    return max([1, *shrinkage, *lengths])
