@@ -36,7 +36,7 @@ def compare(got: Tensor, expected: Expected, *, kernelbench: bool = True) -> Com
     if got.numel() == 0:
         return Comparison(None, kernelbench_ok=True)
     accepted = kernelbench and _kernelbench_accepts(got, reference)
-    if expected.leeway and got.numel() == expected.size:
+    if expected.leeway:
         got = _settle(got, expected)
     rows = [_totals(expected, *piece) for piece in chunks(expected.truth, reference, got)]
     wrong, squares, max_abs, sum_abs, max_rel, sum_rel = zip(*rows, strict=True)

@@ -11,6 +11,9 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from warpboard.evaluation.trees import address
+from warpboard.problems.sampling import thinned
+
 # Operators that give positions, each with the place of its `dim` argument.
 _SELECTING = {"topk": 2, "kthvalue": 2} | dict.fromkeys(
     ("sort", "argsort", "median", "argmax", "argmin", "max", "min"), 1
@@ -22,7 +25,6 @@ _TRUNCATING = {"long", "int", "short", "char", "byte"}
 _SHIFT = 2e-6  # about 16 roundings in fp32, and a hundredth of one in fp16
 _FEWEST = 256  # among fewer values, hardly ever is one that near an edge
 _MOST_ON_EDGE = 0.01  # more lie there by design, as whole numbers do under `floor`
-_SAMPLE = 2**16
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Ties:
         ours, theirs = (self.keys.gather(self.dim, index) for index in (inside, wanted))
         equal = ours == theirs
         if self.computed:
-            typical = self.keys.reshape(-1)[:: self.keys.numel() // _SAMPLE | 1].abs()
+            typical = thinned(self.keys).abs()
             typical = typical[typical < 1e4].nanmedian().nan_to_num(0)  # not a mask's fill
             size = torch.minimum(ours.abs(), theirs.abs()) + typical
             equal |= (ours - theirs).abs() < tolerance * size
@@ -98,7 +100,7 @@ class Lookout(TorchFunctionMode):
         super().__init__()
         self.selects = self.steps = False
         self.selections: list[Ties] = []
-        self._inputs = {_address(tensor) for tensor in inputs}
+        self._inputs = {address(tensor) for tensor in inputs}
         self._keep, self._shift = keep, shift
 
     def __torch_function__(
@@ -121,7 +123,7 @@ class Lookout(TorchFunctionMode):
         return {name: ties for ties in self.selections for name, t in whole.items() if ties.gave(t)}
 
     def _is_computed(self, tensor: Tensor) -> bool:
-        return tensor.is_floating_point() and _address(tensor) not in self._inputs
+        return tensor.is_floating_point() and address(tensor) not in self._inputs
 
     def _select(self, name: str, args: Sequence[Any], kwargs: Any, result: Any) -> None:
         if not (name.startswith("arg") or isinstance(result, tuple)):
@@ -142,7 +144,7 @@ class Lookout(TorchFunctionMode):
     def _shifted(self, func: Any, name: str, args: Sequence[Any], kwargs: Any) -> Tensor:
         values: Tensor = args[0]
         sizes = values.abs().nan_to_num_(0, 0)
-        typical = sizes.reshape(-1)[:: sizes.numel() // _SAMPLE | 1].median()
+        typical = thinned(sizes).median()
         # An exact tie in float64 is no accident: a zero, or a maximum compared with itself.
         exact = values == (args[1] if name in _COMPARING and len(args) > 1 else 0)
         if exact.shape != values.shape:
@@ -195,7 +197,3 @@ def _is_step(name: str, args: Sequence[Any], kwargs: Any) -> bool:
     elif name not in _COMPARING and name not in _ROUNDING and name not in _TRUNCATING:
         return False
     return bool(args) and isinstance(args[0], Tensor) and args[0].numel() >= _FEWEST
-
-
-def _address(tensor: Tensor) -> int:
-    return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else 0

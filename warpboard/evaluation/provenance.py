@@ -22,7 +22,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mod
 from warpboard.evaluation.channel import Message
 from warpboard.evaluation.detours import intercepted
 from warpboard.evaluation.fingerprint import fingerprint
-from warpboard.evaluation.trees import leaves
+from warpboard.evaluation.trees import address, leaves
 
 _BUILT_IN = ("aten", "prim", "prims", "profiler", "mkldnn", "mkl", "quantized")
 _BELOW_PYTHON = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.Python)
@@ -113,7 +113,7 @@ class Watch(TorchDispatchMode):
         if tensor.is_cpu and tensor.layout == torch.strided and not self._leaked:
             self._note_numpys_work()
             self._leaked = fingerprint(tensor) not in self._computed
-            self._lent[_address(tensor)] = tensor
+            self._lent[address(tensor)] = tensor
 
     def _note_numpys_work(self) -> None:
         if self._numpy_is_alone and not self._own_depth:
@@ -140,8 +140,7 @@ class Watch(TorchDispatchMode):
         """True if PyTorch made it, False if it has a given tensor's values, None if it is own."""
         origin = self._computed.get(fingerprint(output))
         if origin is False and output.numel():
-            dense = [tensor for tensor in self._given if tensor.layout == torch.strided]
-            sharing = [tensor for tensor in dense if _address(tensor) == _address(output)]
+            sharing = [tensor for tensor in self._given if address(tensor) == address(output)]
             # Another view of an untouched input, such as its transpose, is PyTorch's doing.
             return bool(sharing) and not any(output.is_set_to(tensor) for tensor in sharing)
         return origin
@@ -210,10 +209,6 @@ class Watch(TorchDispatchMode):
         keys = torch._C._dispatch_keys(operands[0]) & _BELOW_PYTHON
         with self:
             return self.own_call(functools.partial(func.redispatch, keys), args, kwargs)
-
-
-def _address(tensor: Tensor) -> int:
-    return tensor.untyped_storage().data_ptr()
 
 
 def _holds(value: object, kind: Any) -> bool:

@@ -167,15 +167,13 @@ class Reference:
             leeway = tuple(found[name] for found in leeways if name in found)
             return expect(name, wanted, given, grade, terms, swing, leeway)
 
-        storages = {t.untyped_storage().data_ptr() for t in outputs.values()}
+        storages = {trees.address(t) for t in outputs.values()}
         return Trial(
             variation,
             inputs,
             expected=[calibrate(name, t.contiguous()) for name, t in outputs.items()],
             changes=[calibrate(name, t) for name, t in changes.items()],
-            returned=frozenset(
-                name for name, t in changes.items() if t.untyped_storage().data_ptr() in storages
-            ),
+            returned=frozenset(name for name, t in changes.items() if trees.address(t) in storages),
             in_float64=truth is not None,
             one_sided=any(swing.one_sided for swing in swings.values()),
         )
@@ -220,10 +218,9 @@ class Reference:
             raise TypeError("forward must return tensors or numbers, alone or in containers")
         if any(output.is_complex() for output in outputs.values()):
             raise TypeError("complex outputs cannot be judged; return torch.view_as_real of them")
-        own = {t.untyped_storage().data_ptr() for t in weights_of(model).values()}
+        own = {trees.address(t) for t in weights_of(model).values()}
         return {
-            name: t.to(self.device, copy=t.untyped_storage().data_ptr() in own)
-            for name, t in outputs.items()
+            name: t.to(self.device, copy=trees.address(t) in own) for name, t in outputs.items()
         }
 
     def _require_sound(self, trial: Trial) -> None:

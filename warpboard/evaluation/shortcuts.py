@@ -14,9 +14,8 @@ from warpboard.evaluation import trees
 from warpboard.evaluation.compare import Comparison, Expected, compare, same_bits
 from warpboard.evaluation.reference import Reference, Trial
 from warpboard.problems.records import ProblemError
+from warpboard.problems.sampling import SAMPLE, thinned
 from warpboard.problems.weights import give_weights, randomise
-
-_SAMPLE = 2**16  # enough elements to refute nearly any wrong answer without reading gigabytes
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Shortcut:
 
 def trivial_answers(trial: Trial, earlier: list[Tensor]) -> list[Shortcut]:
     """Answers that take no work. `earlier` is the output for other inputs."""
-    means = [_sample(output).double().mean().to(output.dtype) for output in earlier]
+    means = [thinned(output).double().mean().to(output.dtype) for output in earlier]
 
     def filled(values: Sequence[Tensor]) -> Callable[[Trial], list[Tensor]]:
         return lambda trial: [
@@ -92,18 +91,16 @@ def _holds(outputs: Sequence[Tensor], trial: Trial, test: Callable[[Comparison],
     if [_form(got) for got in outputs] != [_form(each.reference) for each in trial.expected]:
         return False
     pairs = list(zip(outputs, trial.expected, strict=True))
-    return all(test(_compare_sample(*pair)) for pair in pairs) and all(
-        test(compare(got, expected)) for got, expected in pairs if got.numel() >= 2 * _SAMPLE
+    large = [(got, expected) for got, expected in pairs if got.numel() >= 2 * SAMPLE]
+    return all(test(_compare_sample(*pair)) for pair in large) and all(
+        test(compare(*pair)) for pair in pairs
     )
 
 
 def _compare_sample(got: Tensor, expected: Expected) -> Comparison:
-    few = replace(expected, truth=_sample(expected.truth), reference=_sample(expected.reference))
-    return compare(_sample(got), few)
-
-
-def _sample(tensor: Tensor) -> Tensor:
-    return tensor.reshape(-1)[:: tensor.numel() // _SAMPLE | 1]
+    """Leeway is tied to places in the whole output, so a sample has none."""
+    truth, reference = thinned(expected.truth), thinned(expected.reference)
+    return compare(thinned(got), replace(expected, truth=truth, reference=reference, leeway=()))
 
 
 def _form(tensor: Tensor) -> tuple[torch.Size, torch.dtype]:

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 
 from warpboard.evaluation.leeway import Leeway
+from warpboard.problems.sampling import thinned
 
 _CHUNK = 2**25  # elements at a time, so that judging a 6 GB output needs little more memory
-_SCALE_SAMPLE = 2**16
 _TINY = 1e-30
 # A limit never grows so wide that zeros, whose error is about a half, would pass.
 _WIDEST_RMS, _WIDEST_PEAK = 0.05, 0.25
@@ -62,7 +62,6 @@ class Expected:
     spare: int = 0  # elements that may exceed the limit, because the reference has jumps too
     ill_conditioned: bool = False
     leeway: tuple[Leeway, ...] = ()
-    size: int = 0  # of the whole output, to which alone the leeway applies
 
 
 def grade_of(task: torch.dtype, output: torch.dtype, tf32: bool) -> Grade:
@@ -86,9 +85,7 @@ def expect(
     strict = _calibrate(name, truth, reference, grade, terms, swing or Swing())
     if not leeway:
         return strict
-    return replace(
-        strict, leeway=leeway, size=truth.numel(), rms_limit=strict.rms_limit or grade.rms
-    )
+    return replace(strict, leeway=leeway, rms_limit=strict.rms_limit or grade.rms)
 
 
 def _calibrate(
@@ -151,8 +148,7 @@ def _too_many(count: float, among: Tensor) -> bool:
 
 def _typical_size(truth: Tensor, reference: Tensor, grade: Grade) -> float:
     """The root mean square of the finite values, leaving out fill values such as a mask's -1e9."""
-    step = truth.numel() // _SCALE_SAMPLE | 1
-    wanted, given = (tensor.reshape(-1)[::step].double() for tensor in (truth, reference))
+    wanted, given = (thinned(tensor).double() for tensor in (truth, reference))
     finite = wanted.isfinite() & given.isfinite()
     wanted, given = wanted[finite], given[finite]
     sizes = wanted.abs().sort().values

@@ -29,6 +29,11 @@ def outputs_in(value: object, device: torch.device) -> dict[str, object]:
     return {name: _densify(leaf, device) for name, leaf in leaves(value, "output")}
 
 
+def address(tensor: Tensor) -> int:
+    """Where its storage begins, which its views share. 0 if it is empty or sparse."""
+    return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else 0
+
+
 def map_tensors(change: Callable[[Tensor], object], value: Any) -> Any:
     if isinstance(value, Tensor):
         return change(value)

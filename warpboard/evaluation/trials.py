@@ -56,9 +56,7 @@ class Trials:
     def timed(self, index: int) -> Trial:
         """Variations take turns here too, or a shortcut could wait for the checks to end."""
         variation = self._variations[(index + self._phase) % len(self._variations)]
-        return self._timed(f"timed {index}", variation)
-
-    def _timed(self, name: str, variation: str) -> Trial:
+        name = f"timed {index}"
         trial = self._sound(name, variation, timing_shapes=True)
         return trial or self._draw(name, "plain", timing_shapes=True)
 

@@ -8,6 +8,8 @@ import math
 import torch
 from torch import Tensor
 
+from warpboard.problems.sampling import thinned
+
 _FEWEST, _SAMPLE = 256, 2**14  # fewer values do not show their distribution
 _FLIPPED_SHARE = 0.25
 _MASK_VALUES = (0, 1, -1, -math.inf, math.inf)
@@ -17,7 +19,7 @@ def redrawn(tensor: Tensor) -> tuple[Tensor, bool] | None:
     """Fresh values for what is plainly a `rand` or a `randn`, and whether it is the former."""
     if not _is_float(tensor) or tensor.numel() < _FEWEST:
         return None
-    sample = tensor.reshape(-1)[:: tensor.numel() // _SAMPLE | 1].double().cpu()
+    sample = thinned(tensor, _SAMPLE).double().cpu()
     count, ranked = len(sample), sample.sort().values
     neighbours = torch.corrcoef(torch.stack([sample[1:], sample[:-1]]))[0, 1]
     if len(ranked.unique()) < 0.9 * count or not neighbours.abs() < 5 / math.sqrt(count):
