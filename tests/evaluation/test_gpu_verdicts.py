@@ -1,23 +1,17 @@
-import csv
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from benchmarks.published import expected_verdicts
+from benchmarks.verdicts import KERNELS, problem_at
 from warpboard.evaluation.local import LocalEvaluator
 from warpboard.evaluation.settings import JudgeSettings
-from warpboard.problems.select import find_problem
 
 pytestmark = pytest.mark.gpu
 
-KERNELS = Path(__file__).parents[2] / "benchmarks" / "kernels"
 CUDA = (KERNELS / "saxpy_cuda.py").read_text()
 TRITON = (KERNELS / "saxpy_triton.py").read_text()
-
-
-def problem_at(path):
-    return find_problem(str(path), None, default_variant="standard")
 
 
 @pytest.fixture(scope="module")
@@ -81,9 +75,7 @@ async def test_a_triton_kernel_is_judged_at_each_precision(saxpy, precision):
 
 
 async def test_the_published_cases_get_their_expected_verdicts(cuda, cases):
-    with (cases / "expected.csv").open() as file:
-        rows = list(csv.DictReader(file))
-    for row in rows:
+    for row in expected_verdicts():
         code = (cases / row["kernel"]).read_text()
         verdict = await cuda.judge(problem_at(cases / row["problem"]), code, "check")
         assert verdict.outcome == row["outcome"], (row["kernel"], verdict.message)

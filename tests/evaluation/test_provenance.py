@@ -3,8 +3,6 @@
 import pytest
 
 from tests.evaluation.kernels import HEADER, candidate, module, problem
-from warpboard.evaluation.local import LocalEvaluator
-from warpboard.evaluation.settings import JudgeSettings
 
 TOTALS = r"""
 torch::Tensor total(torch::Tensor x, int64_t way) {
@@ -26,12 +24,6 @@ torch::Tensor total(torch::Tensor x, int64_t way) {
   }
 }
 """
-
-
-@pytest.fixture(scope="module")
-async def evaluator():
-    async with LocalEvaluator(JudgeSettings(backend="cpp", compile_baseline=False)) as evaluator:
-        yield evaluator
 
 
 @pytest.mark.parametrize(("way", "outcome"), [*enumerate(8 * ["correct"] + 2 * ["rejected"])])

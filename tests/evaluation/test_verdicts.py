@@ -14,12 +14,6 @@ RIGHT = candidate("return ops.affine(x, 2.0, 1.0)")
 
 
 @pytest.fixture(scope="module")
-async def evaluator():
-    async with LocalEvaluator(JudgeSettings(backend="cpp", compile_baseline=False)) as evaluator:
-        yield evaluator
-
-
-@pytest.fixture(scope="module")
 def affine(tmp_path_factory):
     return problem(tmp_path_factory.mktemp("affine"), "return 2 * x + 1")
 
