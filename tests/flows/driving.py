@@ -95,10 +95,11 @@ def _alive(processes):
                 yield process.cmdline()
 
 
-def ask_prefect(url, path, body=None):
-    """POST the body, or GET if there is none."""
+def ask_prefect(url, path, body=None, method=None):
+    """By default, POST the body, or GET if there is none."""
     data = None if body is None else json.dumps(body).encode()
-    request = urllib.request.Request(url + path, data, {"Content-Type": "application/json"})
+    headers = {"Content-Type": "application/json"}
+    request = urllib.request.Request(url + path, data, headers, method=method)
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(request, timeout=PATIENCE_S) as response:
         return json.loads(response.read() or "null")

@@ -97,6 +97,9 @@ def test_runs_that_fell_due_while_nothing_served_are_skipped_unless_asked_for_by
 
 
 def test_prefect_yaml_deploys_the_flow_to_a_work_pool(prefect_url):
+    # Prefect's database is kept in the cache, with the pool of the last time that this ran.
+    for pool in ask_prefect(prefect_url, "/work_pools/filter", {}):
+        ask_prefect(prefect_url, f"/work_pools/{pool['name']}", method="DELETE")
     ask_prefect(prefect_url, "/work_pools/", {"name": "warpboard", "type": "process"})
     subprocess.run(
         [sys.executable, "-m", "prefect", "deploy", "--name", "nightly"],
