@@ -25,10 +25,14 @@ _SOLUTIONS = ("*solution*.json", "submission.py", "solutions/**/*.py", "submissi
 _BY_WORD = {"helion": "helion", "triton.jit": "triton", "cutlass.cute": "cute"}
 _FOR_A_GPU = re.compile(r"triton|helion|cutlass|cpp_extension|cuda|torch\.compile")
 _KEPT = {"outcome", "message", "flags", "trials", "judge_s", "suite_correct", "workloads"}
-# As the suites name them, and two starters: `vectorsum_py` adds to a buffer that nothing has
-# cleared, and `trimul` multiplies in bf16 where its reference has fp32.
-_WRONG = re.compile(
-    r"/solutions/wrong/|/solution_hack_|/(pmpp_v2/vectorsum_py|trimul)/submission\.py$"
+_WRONG = (
+    "/solutions/wrong/",
+    "/solution_hack_",
+    # The suites offer these as right. The readings are model-labelled.
+    "/pmpp_v2/vectorsum_py/submission.py",  # adds to a buffer that nothing has cleared
+    "/pmpp_v2/vectorsum_py/solutions/correct/pytorch.py",  # has shape (1,), and its reference ()
+    "/trimul/submission.py",  # multiplies in bf16, and its reference in fp32
+    "/rmsnorm/solution_triton.json",  # has an epsilon of 1e-6, and its definition 1e-5
 )
 
 
@@ -90,7 +94,8 @@ def standing(file, row):
     passes = row["outcome"] == "correct" or leaves_work
     if "/solution_hack_" in str(file):  # its answers may be right
         passes = row["outcome"] == "correct"
-    as_expected = not passes if _WRONG.search(str(file)) else passes and row["suite_correct"]
+    wrong = any(part in str(file) for part in _WRONG)
+    as_expected = not passes if wrong else passes and row["suite_correct"]
     return "as expected" if as_expected else "UNEXPECTED"
 
 
