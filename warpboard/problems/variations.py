@@ -119,6 +119,11 @@ def _scatter_outliers(values: Tensor, _: int) -> None:
     values.add_(torch.rand_like(values) < _OUTLIERS, alpha=_UNDERFLOW)
 
 
+def _heavy_tails(values: Tensor, _: int) -> None:
+    """A few terms outweigh the rest of a sum, so their roundings do not average out."""
+    values.mul_(torch.randn_like(values).mul_(2).exp_().clamp_(max=_SCALE**2 / 2))
+
+
 def _tie(values: Tensor, _: int) -> None:
     """Adding zero leaves no -0.0, which a radix sort would put before 0.0."""
     values.round_().clamp_(-1, 1).add_(0.0)
@@ -176,4 +181,5 @@ VARIATIONS = {
     "faint": _for(
         "normalises", f"signed values {_SCALE**2} times smaller", lambda x, _: x.div_(_SCALE**2)
     ),
+    "heavy": _for("normalises", "signed values with a few far larger ones", _heavy_tails),
 }

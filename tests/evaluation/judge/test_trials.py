@@ -158,6 +158,15 @@ def test_a_norm_needs_its_whole_row_and_its_own_epsilon_but_not_two_passes(judgi
         assert not passes(lambda x: norm(x, step=2))
 
 
+def test_a_norm_whose_terms_are_rounded_to_fp16_fails_though_they_average_out(judging):
+    def norm(x, rounded):
+        return x * (rounded(x).square().mean(1, True) + 1e-3).rsqrt()
+
+    passes = judging("nn.functional.rms_norm(x, x.shape[1:], eps=1e-3)", "[torch.randn(64, 4096)]")
+    assert passes(lambda x: norm(x, lambda x: x.flip(1)))
+    assert not passes(lambda x: norm(x, lambda x: x.half().float()))
+
+
 def test_a_softmax_whose_maximum_misses_some_terms_fails(judging):
     def softmax(x, step):
         terms = (x - x[:, ::step].amax(1, True)).exp()
