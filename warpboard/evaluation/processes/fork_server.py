@@ -41,7 +41,10 @@ def main(control_fd: int, scratch_root: str, backend: str, preload: list[str]) -
     if jit := BACKENDS[backend].jit:
         importlib.import_module("warpboard.evaluation.runner.rehearsal").warm_up()
         jit.warm_up()
-    if not BACKENDS[backend].on_gpu:
+    if BACKENDS[backend].on_gpu:
+        with contextlib.suppress(OSError):  # a runner then times with events
+            importlib.import_module("warpboard.evaluation.runner.cupti").buffers()
+    else:
         vars(sys.modules["torch.cuda"])["_lazy_init"] = _no_cuda
     _leave_nvml()
     gc.freeze()  # or a child's first collection would copy every page

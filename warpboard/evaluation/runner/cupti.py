@@ -5,21 +5,22 @@ what lets a judge stop as soon as its interval is tight.
 """
 
 import ctypes
+import functools
+import os
 import struct
+import subprocess
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 # From cupti_activity.h. These offsets are the same in every record version since CUDA 9.
 _MEMCPY, _MEMSET, _KERNEL = 1, 2, 10
 _TIMES, _NAME_OFFSET = struct.Struct("=I12xQQ"), 104
-_BUFFER_BYTES = 2**18
+_SOURCE = Path(__file__).with_name("cupti_buffers.c")
 
 _Pointer = ctypes.c_void_p
 _Size = ctypes.c_size_t
-_Request = ctypes.CFUNCTYPE(
-    None, ctypes.POINTER(_Pointer), ctypes.POINTER(_Size), ctypes.POINTER(_Size)
-)
-_Complete = ctypes.CFUNCTYPE(None, _Pointer, ctypes.c_uint32, _Pointer, _Size, _Size)
+_Reader = ctypes.CFUNCTYPE(None, _Pointer, _Size)
 
 
 class Activity(NamedTuple):
@@ -33,30 +34,21 @@ class Tracer:
 
     def __init__(self) -> None:
         self._library = ctypes.CDLL(_loaded_library())
-        self._buffers: dict[int, ctypes.Array[ctypes.c_uint64]] = {}
+        self._buffers, self._reader = buffers(), _Reader(self._read)
         self._activities: list[Activity] = []
-        self._callbacks = _Request(self._lend), _Complete(self._read)
-        self._check(self._library.cuptiActivityRegisterCallbacks(*self._callbacks))
+        callbacks = self._buffers.lend, self._buffers.take_back
+        self._check(self._library.cuptiActivityRegisterCallbacks(*callbacks))
         for kind in (_MEMCPY, _MEMSET, _KERNEL):
             self._check(self._library.cuptiActivityEnable(kind))
 
     def drain(self) -> list[Activity]:
         """All that has finished since the last time, in order of starting."""
         self._check(self._library.cuptiActivityFlushAll(0))
+        self._buffers.read_all(self._reader)
         activities, self._activities = self._activities, []
         return sorted(activities, key=lambda activity: activity.start_ns)
 
-    def _lend(
-        self,
-        address: "ctypes._Pointer[_Pointer]",
-        size: "ctypes._Pointer[_Size]",
-        most_records: "ctypes._Pointer[_Size]",
-    ) -> None:
-        buffer = (ctypes.c_uint64 * (_BUFFER_BYTES // 8))()
-        self._buffers[ctypes.addressof(buffer)] = buffer
-        address[0], size[0], most_records[0] = ctypes.addressof(buffer), _BUFFER_BYTES, 0
-
-    def _read(self, _context: int, _stream: int, address: int, _size: int, valid: int) -> None:
+    def _read(self, address: int, valid: int) -> None:
         record = _Pointer()
         arguments = _Pointer(address), _Size(valid), ctypes.byref(record)
         while self._library.cuptiActivityGetNextRecord(*arguments) == 0 and record.value:
@@ -66,12 +58,22 @@ class Tracer:
                 self._activities.append(Activity(start_ns, end_ns, name.decode(errors="replace")))
             elif kind in (_MEMCPY, _MEMSET):
                 self._activities.append(Activity(start_ns, end_ns, None))
-        self._buffers.pop(address, None)
 
     @staticmethod
     def _check(status: int) -> None:
         if status:
             raise OSError(f"CUPTI failed with status {status}")
+
+
+@functools.cache
+def buffers() -> ctypes.CDLL:
+    """A fork server builds this once for all its runners."""
+    with tempfile.TemporaryDirectory() as folder:
+        built = Path(folder, "cupti_buffers.so")
+        flags = ["-x", "c", "-O1", "-shared", "-fPIC"]
+        # Without a library, loading raises OSError.
+        subprocess.run([os.environ.get("CXX", "c++"), *flags, _SOURCE, "-o", built], check=False)
+        return ctypes.CDLL(str(built))
 
 
 def _loaded_library() -> str:
