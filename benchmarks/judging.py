@@ -37,7 +37,10 @@ def grouped(items, key):
 
 
 class Rows(dict):
-    """Rows by key, appended to a file as they come, so that a stopped run goes on from there."""
+    """Rows by key, appended to a file as they come, so that a stopped run goes on from there.
+
+    It tries again where the machine was at fault.
+    """
 
     def __init__(self, path):
         self._path = path
@@ -45,7 +48,8 @@ class Rows(dict):
         path.touch()
         whole, end, _cut_short = path.read_text("utf-8").rpartition("\n")
         path.write_text(whole + end, "utf-8")
-        super().__init__((row["key"], row) for row in map(json.loads, whole.splitlines()))
+        lines = (line for line in whole.splitlines() if '"infra_error"' not in line)
+        super().__init__((row["key"], row) for row in map(json.loads, lines))
 
     def add(self, key, row):
         self[key] = {"key": key} | row

@@ -63,6 +63,7 @@ def test_a_run_that_was_cut_short_goes_on_from_its_last_whole_row(tmp_path):
     judging.Rows(file).add("a", {})
     file.write_text(file.read_text() + '{"key": "b"')
     judging.Rows(file).add("c", {})
+    judging.Rows(file).add("to be tried again", {"outcome": "infra_error"})
     assert list(judging.Rows(file)) == ["a", "c"]
 
 

@@ -63,6 +63,53 @@ def test_only_a_shortage_beside_the_candidate_is_its_fault(judge, monkeypatch):
     assert "holds so much device memory" in judge(purpose="benchmark").message
 
 
+GREEDY = HEADER + module("ModelNew", "raise torch.OutOfMemoryError('CUDA out of memory.')")
+
+
+@pytest.fixture
+def device_with_free(monkeypatch):
+    """Its runners are the CPU's, and only the driver's account of the memory is made up."""
+
+    def shown(gib):
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (gib * 2**30, 80 * 2**30))
+        monkeypatch.setattr(main, "_serve", on_a_gpu)
+
+    def on_a_gpu(context, problems, request):
+        monkeypatch.setattr(main, "_answer", lambda _, *rest: answer(context, *rest))
+        seen = SimpleNamespace(gpu=True, runners=context.runners, hardware="GPU")
+        return serve(seen, problems, request)
+
+    serve, answer = main._serve, main._answer
+    return shown
+
+
+def test_a_candidate_that_runs_out_of_a_free_device_is_at_fault(judge, device_with_free):
+    device_with_free(75)
+    assert judge(GREEDY).outcome == "runtime_error"
+
+
+def test_a_shortage_that_others_cause_is_nobodys_fault(judge, device_with_free, monkeypatch):
+    device_with_free(7)
+    assert judge().outcome == "correct"
+    with pytest.raises(runner_client.InfraError, match="held about 70 of its 80 GiB"):
+        judge(GREEDY)
+    monkeypatch.setattr(ProblemCache, "trials", out_of_memory)
+    with pytest.raises(runner_client.InfraError, match="other processes"):
+        judge()
+
+
+def test_a_shortage_that_has_passed_costs_nothing(judge, monkeypatch):
+    call, calls = Session.call, itertools.count()
+
+    def short_at_first(session, *arguments):
+        if next(calls) == 0:
+            raise CandidateFailure("runtime_error", "CUDA error: out of memory")
+        return call(session, *arguments)
+
+    monkeypatch.setattr(Session, "call", short_at_first)
+    assert judge().outcome == "correct"
+
+
 @pytest.fixture
 def kill_once(monkeypatch):
     call, calls = Session.call, itertools.count()

@@ -6,6 +6,7 @@ It never imports a candidate. It reads nothing from a runner but validated JSON 
 import faulthandler
 import gc
 import os
+import re
 import socket
 
 import torch
@@ -16,6 +17,7 @@ from warpboard.evaluation.judge.audit.checks import audit
 from warpboard.evaluation.judge.audit.sandboxed import with_sandbox_check
 from warpboard.evaluation.judge.calls import describe
 from warpboard.evaluation.judge.context import Context
+from warpboard.evaluation.judge.correctness.memory import require_device_to_ourselves
 from warpboard.evaluation.judge.problem_cache import ProblemCache
 from warpboard.evaluation.judge.timing.energy import measure_energy
 from warpboard.evaluation.judge.verdict import CrowdedOut, NoBaselines, examine
@@ -45,6 +47,8 @@ from warpboard.evaluation.processes.judge_messages import (
 from warpboard.evaluation.processes.spawn import Forker
 from warpboard.evaluation.records import Verdict
 from warpboard.problems.records import Problem, ProblemError
+
+_NO_MEMORY = re.compile(r"out of memory|_ALLOC_FAILED")
 
 
 class _Postponement(Exception):
@@ -98,16 +102,29 @@ def _serve(context: Context, problems: ProblemCache, request: Request) -> Answer
     problem = request.problem
     for _ in range(2):
         try:
-            return _answer(context, problems, request)
+            answer: Answer | None = _answer(context, problems, request)
         except torch.OutOfMemoryError as error:
-            beside_candidate = isinstance(error, CrowdedOut)
+            answer, beside_candidate = None, isinstance(error, CrowdedOut)
+        if answer and not _candidate_ran_out(answer):
+            return answer
         problems.clear()
         gc.collect()
         torch.cuda.empty_cache()
+    if context.gpu:
+        context.runners.settle()
+        require_device_to_ourselves()
+    if answer:
+        return answer
     if not beside_candidate or not _fits_alone(problems, problem):
         raise ProblemError(f"{problem.path}: does not fit in the memory of this {context.hardware}")
     message = "ModelNew holds so much device memory that its answer cannot be checked."
     return Judged(verdict=Verdict(outcome="runtime_error", message=message))
+
+
+def _candidate_ran_out(answer: Answer) -> bool:
+    if not isinstance(answer, Judged) or answer.verdict.outcome != "runtime_error":
+        return False
+    return bool(_NO_MEMORY.search(answer.verdict.message))
 
 
 def _answer(context: Context, problems: ProblemCache, request: Request) -> Answer:
