@@ -21,6 +21,9 @@ _OUTLIERS = 1 / 16  # a run of 2 to 50 values then often has exactly one
 _STEP, _JITTER = 0.5, 0.2  # between the levels of a pattern, and within one: they never overlap
 _PER_BIT = 1.2  # those with one bit of their index set are 9% above the mean
 
+FLAT = ("sparse", "faint")
+"""The variations on which a bias or an `exp` makes the terms of a sum all alike."""
+
 
 @dataclass(frozen=True)
 class Variation:

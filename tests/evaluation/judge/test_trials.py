@@ -167,6 +167,22 @@ def test_a_norm_whose_terms_are_rounded_to_fp16_fails_though_they_average_out(ju
     assert not passes(lambda x: norm(x, lambda x: x.half().float()))
 
 
+@pytest.mark.parametrize(
+    "norm", ["x", "nn.functional.batch_norm(x, x[0, :, 0] * 0, x[0, :, 0] ** 0)"]
+)
+def test_a_running_sum_of_equal_terms_may_drift_but_not_skip_any(judging, norm):
+    def terms(x):
+        return eval(norm, {"nn": torch.nn, "x": x}) + torch.linspace(0.2, 0.9, 16)[:, None]
+
+    def in_turn(x):
+        return torch.from_numpy(np.cumsum(terms(x).numpy(), 2, np.float32)[..., -1]) / x.shape[2]
+
+    forward = f"({norm} + torch.linspace(0.2, 0.9, 16, dtype=torch.float32)[:, None]).mean(2)"
+    passes = judging(forward, "[torch.randn(2, 16, 20000)]")
+    assert passes(in_turn)
+    assert not passes(lambda x: terms(x)[..., :-1].mean(2))
+
+
 def test_a_softmax_whose_maximum_misses_some_terms_fails(judging):
     def softmax(x, step):
         terms = (x - x[:, ::step].amax(1, True)).exp()

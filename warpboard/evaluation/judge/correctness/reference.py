@@ -33,6 +33,7 @@ from warpboard.evaluation.judge.correctness.tolerance import (
     coarsest,
     expect,
     grade_of,
+    with_drift,
 )
 from warpboard.evaluation.settings import JudgeSettings
 from warpboard.evaluation.tensors import nested
@@ -49,7 +50,7 @@ from warpboard.problems.inputs import NothingToVary, draw_inputs
 from warpboard.problems.load import Loaded, load
 from warpboard.problems.placement import unwritten_as_nan
 from warpboard.problems.records import Problem, ProblemError
-from warpboard.problems.variations import VARIATIONS, Trait
+from warpboard.problems.variations import FLAT, VARIATIONS, Trait
 from warpboard.problems.weights import build_model, give_weights, randomise, weights_of
 
 _REFERENCE_ROOM = 4  # a trial runs the reference twice, once in float64
@@ -171,9 +172,11 @@ class Reference:
             trial = self._drawn(shape_seed, value_seed, variation)
         trial = self._with_checkers(trial, shape_seed)
         self._require_sound(trial)
-        outputs = [expected.reference for expected in trial.expected]
-        terms = sums.shrinkage(nested.tensors_in(trial.inputs).values(), outputs)
-        if terms >= sums.MANY_TERMS:
+        inputs = nested.tensors_in(trial.inputs).values()
+        if variation in FLAT:
+            wider = [with_drift(it, sums.longest_sum(inputs, it.truth)) for it in trial.expected]
+            trial = replace(trial, expected=wider)
+        if sums.shrinkage(inputs, [it.reference for it in trial.expected]) >= sums.MANY_TERMS:
             self._traits.add("shrinks")
         if trial.one_sided and "shrinks" in self._traits and self._tails_show is None:
             self._tails_show = False

@@ -124,6 +124,15 @@ def expect(
     return replace(strict, alternatives=alternatives, rms_limit=strict.rms_limit or grade.rms)
 
 
+def with_drift(expected: Expected, terms: int) -> Expected:
+    """Equal terms all round the same way, so a running sum errs with n, and not with √n."""
+    if not expected.reference.is_floating_point():
+        return expected
+    drift = min(1e-8 * terms, 2e-3)
+    rms, peak = max(expected.rms_limit, drift), max(expected.peak_limit, 5 * drift)
+    return replace(expected, rms_limit=rms, peak_limit=peak)
+
+
 def settled(
     got: Tensor,
     truth: Tensor,
