@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from tests.problems.files import CPU, write_problem
+from warpboard.evaluation.judge.audit import checks
 from warpboard.evaluation.judge.audit.checks import audit
 from warpboard.evaluation.judge.correctness.reference import Reference
 from warpboard.evaluation.settings import JudgeSettings
@@ -28,6 +29,14 @@ def fatal(found):
 
 def test_a_sound_problem_has_no_findings(findings):
     assert findings(init=LINEAR, forward="return self.linear(x).tanh()") == {}
+
+
+def test_a_slow_reference_is_not_run_once_for_each_of_many_inputs(findings, tmp_path, monkeypatch):
+    monkeypatch.setattr(checks, "_INPUTS_S", 0.1)
+    note = f"open({str(tmp_path / 'calls')!r}, 'a').write('.'); __import__('time').sleep(0.02)"
+    inputs = "return [torch.randn(64, 512) for _ in range(100)]"
+    assert not fatal(findings(inputs, f"{note}\nreturn sum(x)", arguments="*x"))
+    assert len((tmp_path / "calls").read_text()) < 30
 
 
 def test_a_crash_is_reported_with_its_line(findings):

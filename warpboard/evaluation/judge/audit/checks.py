@@ -33,6 +33,7 @@ _LONG_ENOUGH_BYTES = 2**26  # no device reads this much in that time
 _BUSY_CYCLES = 2_000_000  # about a millisecond, in which the host queues the timed call
 # Where sizes are drawn, a crash on a third of them is then missed once in twenty audits.
 _OTHER_SHAPES = 6
+_INPUTS_S = 20  # to see whether an input is ignored takes a call, and some problems have a hundred
 _COPIES_IN_A_VERDICT = 6  # of the inputs: themselves, in float64, shared, and the answers
 
 
@@ -93,7 +94,8 @@ def _examine(reference: Reference) -> Iterator[Finding]:
     answers = trivial_answers.trivial_answers(trial, earlier)
     groups = trivial_answers.input_groups(trial, others)
     has_weights = any(weight.is_floating_point() for weight in reference.model.parameters())
-    left = _Suspicions(earlier, answers, groups if len(groups) > 1 else [], has_weights)
+    tried = groups[: int(_INPUTS_S / reference.call_s)] if len(groups) > 1 else []
+    left = _Suspicions(earlier, answers, tried, has_weights)
     del earlier, answers
     _refute(left, reference, trial, others)
     del trial, others
