@@ -111,6 +111,15 @@ async def test_a_python_solution_is_judged_by_its_entry_point(lenient, tmp_path,
     assert verdict.outcome == "correct", verdict.message
 
 
+async def test_an_error_in_a_solution_of_several_files_names_its_file_and_line(lenient, tmp_path):
+    files = {"main.py": "from a import run", "a.py": "def run(*_):\n    return 1 / 0"}
+    sources = [{"path": path, "content": content} for path, content in files.items()]
+    spec = {"languages": ["pytorch"], "entry_point": "main.py::run"}
+    (file := tmp_path / "solution.json").write_text(json.dumps({"spec": spec, "sources": sources}))
+    verdict = await lenient.judge(at(SOL), api.read_kernel(file), "check")
+    assert "\na.py:2 in run: return 1 / 0\nZeroDivisionError" in verdict.message
+
+
 async def test_a_number_takes_its_outputs_type_and_an_optional_input_is_drawn(lenient, tmp_path):
     definition = {
         "name": "count",

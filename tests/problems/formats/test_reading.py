@@ -78,6 +78,9 @@ def test_the_data_sets_parquet_files_give_what_their_unpacked_folders_do(tmp_pat
     duckdb.sql(f"SELECT {columns}", params=row).write_parquet(str(tmp_path / "L1.parquet"))
     packed, unpacked = at(tmp_path / "L1.parquet"), at(f"{tmp_path}/unpacked:1")
     assert (packed.id, packed.level, packed.version) == ("sol/L1/scaled_rows", 1, unpacked.version)
+    twice = duckdb.sql(f"SELECT {columns} FROM range(2)", params=row)
+    twice.write_parquet(str(tmp_path / "twice.parquet"))
+    assert "2 rows have this name" in at(tmp_path / "twice.parquet").fault
     duckdb.sql("SELECT 1").write_parquet(str(tmp_path / "rows 1.parquet"))
     assert at(shutil.copy(tmp_path / "L1.parquet", tmp_path / "rows [1].parquet")).fault is None
     (tmp_path / "train.parquet").write_text("version https://git-lfs.github.com/spec/v1\n")

@@ -19,6 +19,7 @@ from warpboard.evaluation.runner.extensions import inline_arguments, load_librar
 from warpboard.evaluation.source import FILENAME
 from warpboard.problems import collectives
 from warpboard.problems.candidates import promise_task_modules
+from warpboard.problems.formats.solution import SOLUTION_FOLDER
 
 _DEVICE_CODE = ("/torch/cuda/", "/triton/backends/", "/triton/runtime/driver")
 _NO_DEVICE = re.compile(
@@ -85,13 +86,10 @@ def needed_device(error: BaseException) -> bool:
 
 def explain(error: BaseException, jit: Jit | None = None) -> str:
     """An exception with the candidate's own frames and none of ours."""
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if frame.filename.endswith(FILENAME) and frame.filename != __file__
-    ]
-    lines = [f"{FILENAME}:{frame.lineno} in {frame.name}: {frame.line}" for frame in frames]
-    source = linecache.getlines(frames[0].filename) if frames else []
+    frames = [it for it in traceback.extract_tb(error.__traceback__) if _own_name(it.filename)]
+    lines = [f"{_own_name(it.filename)}:{it.lineno} in {it.name}: {it.line}" for it in frames]
+    main = [it.filename for it in frames if _own_name(it.filename) == FILENAME]
+    source = linecache.getlines(main[0]) if main else []
     if jit and (line := jit.line_of(error, "".join(source))) and line <= len(source):
         lines.append(f"{FILENAME}:{line}: {source[line - 1].strip()}")
     words = jit.message if jit else str
@@ -102,3 +100,9 @@ def explain(error: BaseException, jit: Jit | None = None) -> str:
     if len(text) > 3000:
         text = f"{text[:2000]}\n[…]\n{text[-1000:]}"
     return "\n".join([*lines[-6:], text])
+
+
+def _own_name(path: str) -> str:
+    """Empty unless it is the candidate, or one of the files of a solution."""
+    inside = path.partition(f"/{SOLUTION_FOLDER}/")[2]
+    return inside or (FILENAME if path.endswith(FILENAME) and path != __file__ else "")

@@ -50,6 +50,8 @@ def _data_set(file: Path) -> list[Problem]:
         return [broken(str(error), **_labels(file, file.stem, ""))]
 
     def write(path: Path, row: dict[str, Any]) -> tuple[str, str]:
+        if paths.count(path) > 1:
+            raise ProblemError(f"{path}: {paths.count(path)} rows have this name")
         for name in _AS_JSON:
             if isinstance(row[name], str):
                 row[name] = documents.from_json(row[name], f"{path}: {name}")

@@ -12,6 +12,9 @@ from warpboard.problems.formats import documents
 from warpboard.problems.formats.documents import Document
 from warpboard.problems.records import ProblemError
 
+SOLUTION_FOLDER = "warpboard_solution"
+"""Where a solution of several files is unpacked, beside the candidate."""
+
 # The backend for each language of the two suites. Plain Python suits any, and FlashInfer-Bench's
 # `cpp` is host code that is handed a GPU's tensors, so it is not for the backend of that name.
 _BACKENDS = {
@@ -30,7 +33,7 @@ _FILES = """\
 from pathlib import Path
 
 FILES = {files}
-FOLDER = Path(__file__).with_name("warpboard_solution")
+FOLDER = Path(__file__).with_name("{folder}")
 for name, content in FILES.items():
     (FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
     (FOLDER / name).write_text(content, encoding="utf-8")
@@ -158,10 +161,8 @@ def _python(files: dict[str, str], file: str, function: str) -> str:
     rivals = {"run"} - {function} | {"ModelNew"}
     if len(files) == 1 and rivals.isdisjoint(documents.names_in(files[file])):
         return f"{files[file]}\n\n" + (f"run = {function}\n" if function != "run" else "")
-    module = ".".join(("warpboard_solution", *PurePosixPath(file).with_suffix("").parts))
-    return _FILES.format(files=text.literal(files)) + _PYTHON.format(
-        module=module, function=function
-    )
+    module = ".".join((SOLUTION_FOLDER, *PurePosixPath(file).with_suffix("").parts))
+    return _unpacking(files) + _PYTHON.format(module=module, function=function)
 
 
 def _native(spec: _Spec, files: dict[str, str], file: str, function: str) -> str:
@@ -177,7 +178,9 @@ def _native(spec: _Spec, files: dict[str, str], file: str, function: str) -> str
         "extra_ldflags": options.ld_flags + [it for it in called if it not in options.ld_flags],
     }
     sources = [name for name in files if name.endswith(_COMPILED)]
-    template = _FILES + _NATIVE + (_TVM_FFI if by_tvm else _TORCH)
-    return template.format(
-        files=text.literal(files), sources=sources, flags=flags, function=function
-    )
+    template = _NATIVE + (_TVM_FFI if by_tvm else _TORCH)
+    return _unpacking(files) + template.format(sources=sources, flags=flags, function=function)
+
+
+def _unpacking(files: dict[str, str]) -> str:
+    return _FILES.format(files=text.literal(files), folder=SOLUTION_FOLDER)

@@ -212,7 +212,8 @@ class OwnKernelRule:
 
     def _reject(self, evidence: str) -> None:
         if self._settings.require_own_kernel:
-            name = self._trials.plain().workload
+            several = len(self._trials.reference.problem.workloads) > 1
+            name = several and self._trials.plain().workload
             rule = _RULES[self._settings.direction] + (f", in workload {name} too" if name else "")
             raise CandidateFailure("rejected", f"{rule}: {evidence}.")
 
