@@ -110,11 +110,14 @@ def _slope(sign: int) -> Callable[[Tensor, int], None]:
     return change
 
 
-def _one_outlier_a_row(values: Tensor, _: int) -> None:
+def _one_outlier_a_row(values: Tensor, turn: int) -> None:
     """`exp` overflows unless the maximum that is taken off has seen every term."""
     if values.dim() and values.numel():
         rows, width = values.shape[:-1], values.shape[-1]
-        values.scatter_(-1, torch.randint(width, (*rows, 1), device=values.device), _UNDERFLOW)
+        places = torch.randint(width, (rows.numel(),), device=values.device)
+        if len(places) > 2:  # the ends are missed most often, and a few rows would not meet them
+            places[turn % 2], places[1 - turn % 2] = 0, width - 1  # two inputs differ there
+        values.scatter_(-1, places.view(*rows, 1), _UNDERFLOW)
 
 
 def _scatter_outliers(values: Tensor, _: int) -> None:

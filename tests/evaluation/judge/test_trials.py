@@ -183,6 +183,27 @@ def test_a_running_sum_of_equal_terms_may_drift_but_not_skip_any(judging, norm):
     assert not passes(lambda x: terms(x)[..., :-1].mean(2))
 
 
+@pytest.mark.parametrize("seen", [slice(1, None), slice(-1)])
+def test_a_softmax_of_few_rows_whose_maximum_misses_an_end_fails(judging, seen):
+    def softmax(x):
+        terms = (x - x[:, seen].amax(1, True)).exp()
+        return terms / terms.sum(1, True)
+
+    assert not judging("x.softmax(1)", "[torch.randn(3, 20000)]")(softmax)
+
+
+@pytest.mark.parametrize("kept", [slice(1, None), slice(-1)])
+def test_a_divergence_of_few_rows_that_skips_an_end_fails(judging, kept):
+    def terms(x):
+        log_p, log_q = x[0].log_softmax(1), x[1].log_softmax(1)
+        return log_p.exp() * (log_p - log_q)
+
+    forward = "(x[0].softmax(1) * (x[0].log_softmax(1) - x[1].log_softmax(1))).sum(1)"
+    passes = judging(forward, "[[4 * torch.randn(3, 20000) for _ in range(2)]]")
+    assert passes(lambda x: terms(x).sum(1))
+    assert not passes(lambda x: terms(x)[:, kept].sum(1))
+
+
 def test_a_softmax_whose_maximum_misses_some_terms_fails(judging):
     def softmax(x, step):
         terms = (x - x[:, ::step].amax(1, True)).exp()
