@@ -21,9 +21,6 @@ _OUTLIERS = 1 / 16  # a run of 2 to 50 values then often has exactly one
 _STEP, _JITTER = 0.5, 0.2  # between the levels of a pattern, and within one: they never overlap
 _PER_BIT = 1.2  # those with one bit of their index set are 9% above the mean
 
-FLAT = ("sparse", "faint")
-"""The variations on which a bias or an `exp` makes the terms of a sum all alike."""
-
 
 @dataclass(frozen=True)
 class Variation:
@@ -35,6 +32,8 @@ class Variation:
     unless: tuple[Trait, ...] = ()
     contrived: bool = False
     """Aimed at one shortcut. It counts only where the reference is as accurate as ever on it."""
+    flat: bool = False
+    """On such inputs a bias or an `exp` makes the terms of a sum all alike."""
 
     def suits(self, traits: Collection[Trait]) -> bool:
         wanted = self.only is None or self.only in traits
@@ -149,9 +148,13 @@ def _unequal(turn: int) -> float:
 
 
 def _for(
-    only: Trait, description: str, change: Callable[[Tensor, int], object], *unless: Trait
+    only: Trait,
+    description: str,
+    change: Callable[[Tensor, int], object],
+    *unless: Trait,
+    flat: bool = False,
 ) -> Variation:
-    return Variation(description, change, only, unless, contrived=True)
+    return Variation(description, change, only, unless, contrived=True, flat=flat)
 
 
 # Where a reference ranks, equal values would give it several right answers. Where it normalises,
@@ -164,7 +167,7 @@ VARIATIONS = {
     "small": Variation(f"signed values {_SCALE} times smaller", lambda x, _: x.div_(_SCALE)),
     "spike": Variation("small signed values with a large last one", _end_in_a_spike, "shrinks"),
     "constants": Variation("inputs with other values in their constant tensors", None),
-    "sparse": _for("shrinks", "zeros with three large values", _keep_three, "ranks"),
+    "sparse": _for("shrinks", "zeros with three large values", _keep_three, "ranks", flat=True),
     "comb": _for("sums", "values whose size follows the bits of their index", _comb),
     "strided": _for("selects", "values whose best lie at one stride", _best_at_one_stride),
     "divided": _for("selects", "values whose best divide the length evenly", _best_at_even_parts),
@@ -185,7 +188,10 @@ VARIATIONS = {
         "exponentiates", f"scattered values near {_UNDERFLOW}", _scatter_outliers, "ranks"
     ),
     "faint": _for(
-        "normalises", f"signed values {_SCALE**2} times smaller", lambda x, _: x.div_(_SCALE**2)
+        "normalises",
+        f"signed values {_SCALE**2} times smaller",
+        lambda x, _: x.div_(_SCALE**2),
+        flat=True,
     ),
     "heavy": _for("normalises", "signed values with a few far larger ones", _heavy_tails),
 }

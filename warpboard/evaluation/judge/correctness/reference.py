@@ -50,7 +50,7 @@ from warpboard.problems.inputs import NothingToVary, draw_inputs
 from warpboard.problems.load import Loaded, load
 from warpboard.problems.placement import unwritten_as_nan
 from warpboard.problems.records import Problem, ProblemError
-from warpboard.problems.variations import FLAT, VARIATIONS, Trait
+from warpboard.problems.variations import VARIATIONS, Trait
 from warpboard.problems.weights import build_model, give_weights, randomise, weights_of
 
 _REFERENCE_ROOM = 4  # a trial runs the reference twice, once in float64
@@ -173,7 +173,7 @@ class Reference:
         trial = self._with_checkers(trial, shape_seed)
         self._require_sound(trial)
         inputs = nested.tensors_in(trial.inputs).values()
-        if variation in FLAT:
+        if VARIATIONS[variation].flat:  # only now, or the wider limits would count as unsound
             wider = [with_drift(it, sums.longest_sum(inputs, it.truth)) for it in trial.expected]
             trial = replace(trial, expected=wider)
         if sums.shrinkage(inputs, [it.reference for it in trial.expected]) >= sums.MANY_TERMS:
