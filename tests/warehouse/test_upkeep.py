@@ -52,6 +52,14 @@ def test_check_names_a_damaged_line_but_not_a_torn_one(scene, home, cli):
     assert found.code == 1 and f"{damaged.path} is damaged at line 1" in found.out
 
 
+@pytest.mark.parametrize(("lost", "turn"), [({1}, 1), ({2}, 1), ({3, 4}, 2), ({5}, 3)])
+def test_check_names_a_turn_that_has_lost_whole_lines(scene, home, cli, lost, turn):
+    events = scene.events(before=[1.0, 1.0])
+    file = scene.write([event for line, event in enumerate(events) if line not in lost])
+    found = cli("warehouse", "check", home=home)
+    assert found.code == 1 and f"{file.path} lacks a line of turn {turn};" in found.out
+
+
 def test_stray_copies_count_for_nothing_and_check_names_every_file_at_fault(scene, home, cli):
     sound, nested = scene.add_each("a", [1.0, 1.0])
     run = scene.journal.folder("run")

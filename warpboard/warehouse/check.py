@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from warpboard.warehouse.database import FILENAME, Connection
 from warpboard.warehouse.journal import Journal
 from warpboard.warehouse.lines import Damaged
 from warpboard.warehouse.loading import own_events
-from warpboard.warehouse.records import is_over
+from warpboard.warehouse.records import Event, Feedback, Reply, is_over
 from warpboard.warehouse.tables import TABLES
 
 _REBUILD = "run `warpboard warehouse rebuild`"
@@ -55,6 +55,8 @@ def _journal_faults(journal: Journal, name: str) -> Iterator[str]:
         except Damaged as error:
             yield str(error)
             continue
+        if turn := _first_gap(events):
+            yield f"{file.path} lacks a line of turn {turn}; restore it from a copy, or delete it"
         if finished and not is_over(events):
             yield f"{file.path} lacks its end, though its run finished; {remedy}"
     if run and finished and len(episode_ids) < run.planned_episodes:
@@ -62,6 +64,15 @@ def _journal_faults(journal: Journal, name: str) -> Iterator[str]:
             f"{journal.folder(name) / 'episodes'} holds {len(episode_ids):,} of the "
             f"{run.planned_episodes:,} episodes of a finished run; {remedy}"
         )
+
+
+def _first_gap(events: Sequence[Event]) -> int | None:
+    """Every turn has a reply, and all but the last were answered."""
+    replied = {event.turn for event in events if isinstance(event, Reply)}
+    answered = {event.turn for event in events if isinstance(event, Feedback)}
+    last = max(replied | answered, default=0)
+    whole = replied & (answered | {last})
+    return next((turn for turn in range(1, last + 1) if turn not in whole), None)
 
 
 def _is_json(path: Path) -> bool:
