@@ -27,6 +27,7 @@ def define(names: dict[str, Any]) -> None:
         get_inputs=problem.draw,
         model_of=problem.candidate,
         suite_check=problem.accepts,
+        suite_contradiction=problem.contradiction,
         STRICT_TYPES=True,
     )
 
@@ -75,9 +76,8 @@ class _Definition:
                 tensor = tensors.get_tensor(key)
         except SafetensorError as error:
             raise ValueError(f"cannot read {key} from {file}: {error}") from None
-        if (list(tensor.shape), tensor.dtype) != (shape or [], _dtype({"dtype": dtype})):
-            found = f"{list(tensor.shape)} of {tensor.dtype}"
-            raise ValueError(f"{key} in {file} is {found}, where {shape} of {dtype} is defined")
+        if fault := _misfit(tensor, shape, dtype):
+            raise ValueError(f"{key} in {file} {fault}")
         return tensor.item() if shape is None else tensor
 
     def candidate(self, run: Callable[..., Any], names: Mapping[str, Any]) -> type[nn.Module]:
@@ -148,6 +148,16 @@ class _Definition:
 
         return dict(max(self.workloads, key=agreement)["shapes"]["outputs"])
 
+    def contradiction(self, outputs: Sequence[Tensor], workload: Mapping[str, Any]) -> str | None:
+        """How the reference's outputs differ from those that a kernel is told to give."""
+        stated = self.fields["outputs"]
+        if len(outputs) != len(stated):
+            return f"the reference returns {len(outputs)}, where {len(stated)} are defined"
+        for (name, tensor), got in zip(stated.items(), outputs, strict=True):
+            if fault := _misfit(got, workload["shapes"]["outputs"][name], tensor["dtype"]):
+                return f"the reference's {name} {fault}"
+        return None
+
     def accepts(self, output: Any, expected: Any, *_: object, workload: dict[str, Any]) -> bool:
         """The suite's own check."""
         got, wanted = (it if isinstance(it, tuple) else (it,) for it in (output, expected))
@@ -175,6 +185,12 @@ def _sol_accepts(got: Tensor, wanted: Tensor, tolerance: Mapping[str, Any]) -> b
 def _flashinfer_accepts(got: Tensor, wanted: Tensor, share: float) -> bool:
     beyond = (got - wanted).abs() > _FLASHINFER_TOLERANCE * wanted.abs().clamp(min=1)
     return bool(got.isfinite().all()) and int(beyond.sum()) <= (1 - share) * beyond.numel()
+
+
+def _misfit(tensor: Tensor, shape: list[int] | None, dtype: str) -> str | None:
+    if (list(tensor.shape), tensor.dtype) == (shape or [], _dtype({"dtype": dtype})):
+        return None
+    return f"is {list(tensor.shape)} of {tensor.dtype}, where {shape or []} of {dtype} is defined"
 
 
 def _device_of(inputs: Sequence[Any]) -> torch.device | None:

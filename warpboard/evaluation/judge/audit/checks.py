@@ -115,14 +115,24 @@ def _require_every_workload(reference: Reference, trial: Trial) -> None:
         )
     except TypeError as error:
         raise ProblemError(f"{problem.path}: get_inputs: {error}") from error
+    _require_stated_outputs(reference, [each.reference for each in trial.expected], 0)
     for seed in range(1, len(problem.workloads)):
         try:
             if trial.checker:
                 reference.trial(seed, 0, "plain")
             else:
-                reference.run(reference.draw(seed, 0, "plain"))
+                outputs = reference.run(reference.draw(seed, 0, "plain"))
+                _require_stated_outputs(reference, outputs, seed)
         except ProblemError as error:
             raise type(error)(f"{error} (workload {problem.name_at(seed)})") from error
+
+
+def _require_stated_outputs(reference: Reference, outputs: list[Tensor], shape_seed: int) -> None:
+    """Or every kernel that believes its suite's definition would be `incorrect`."""
+    loaded, forward = reference.loaded, reference.settings.direction == "forward"
+    contradiction = loaded.stated("suite_contradiction") if forward else None
+    if contradiction and (fault := contradiction(outputs, loaded.workload(shape_seed))):
+        raise ProblemError(f"{reference.problem.path}: outputs: {fault}")
 
 
 def _is_flat(reference: Reference, trial: Trial) -> bool:
