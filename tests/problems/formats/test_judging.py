@@ -11,6 +11,7 @@ from safetensors.torch import save_file
 
 from tests.problems.files import at
 from warpboard.evaluation import api
+from warpboard.evaluation.host import jobs
 from warpboard.evaluation.host.evaluator import LocalEvaluator
 from warpboard.evaluation.instruments.workspace import Subject, workspace
 from warpboard.evaluation.settings import JudgeSettings
@@ -154,6 +155,36 @@ async def test_stored_tensors_are_read_and_checked_against_the_definition(lenien
     (tmp_path / "blob/order.safetensors").write_bytes(b"cut short")
     cut = at(folder).model_copy(update={"id": "cut"})
     assert f"cannot read k from {tmp_path}/blob/order" in reasons(await lenient.audit(cut))
+
+
+@pytest.mark.parametrize(
+    ("stated", "written", "words"),
+    [
+        ('"scaled": picked,', '"scaled": picked.half(),', "of torch.float16, where [64, 64] of"),
+        ("[:, 0]", "[:256, 0]", "halves is [256] of torch.float32, where [400] of float32"),
+        ('return {"s', 'return picked, picked, picked\n    {"s', "returns 3, where 2 are defined"),
+    ],
+)
+async def test_a_reference_must_give_the_outputs_that_are_defined(
+    lenient, tmp_path, stated, written, words
+):
+    file = shutil.copytree(SOL, tmp_path / "rows") / "definition.json"
+    fields = json.loads(file.read_text())
+    fields["reference"] = fields["reference"].replace(stated, written)
+    file.write_text(json.dumps(fields))
+    assert words in reasons(await lenient.audit(at(file.parent)))
+
+
+async def test_a_sound_audit_is_remembered_until_the_auditor_changes(
+    lenient, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(jobs, "cache_folder", lambda: tmp_path)
+    audit = await lenient.audit(at(SOL))
+    (stored,) = tmp_path.glob("audits/*")
+    stored.write_text(audit.model_copy(update={"problem": "from the cache"}).model_dump_json())
+    assert audit.sound and (await lenient.audit(at(SOL))).problem == "from the cache"
+    monkeypatch.setattr(jobs, "_auditor", lambda: "newer code")
+    assert await lenient.audit(at(SOL)) == audit
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """What is done with a device while it is leased, and what is answered without one. Calls block."""
 
 import contextlib
+import functools
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -42,10 +43,10 @@ from warpboard.evaluation.records import (
 )
 from warpboard.evaluation.settings import JudgeSettings, cache_folder
 from warpboard.problems.records import Problem, ProblemError
-from warpboard.version import __version__
 
 # Under the profiler every launch finds all caches cold, and takes a few microseconds more.
 _PROFILER_ROOM, _PROFILER_SLACK_US = 2, 5
+_PACKAGE = Path(__file__).parents[2]
 
 
 class DeviceWork:
@@ -133,16 +134,18 @@ class DeviceWork:
 
     def _audit_file(self, judge: JudgeClient, problem: Problem) -> Path:
         settings = self._settings
-        rules = (
-            settings.precision,
-            settings.tf32,
-            settings.direction,
-            ranks_of(problem, settings),
-            __version__,
-        )
+        rules = settings.precision, settings.tf32, settings.direction, ranks_of(problem, settings)
         facts = problem.id, problem.version, problem.variant, judge.hardware, toolchain.versions()
-        digest = hashlib.sha256(repr((facts, rules)).encode()).hexdigest()
+        digest = hashlib.sha256(repr((facts, rules, _auditor())).encode()).hexdigest()
         return cache_folder() / "audits" / f"{digest[:32]}.json"
+
+
+@functools.cache
+def _auditor() -> str:
+    """A hash of the code that audits, which changes in a checkout while the version stays."""
+    folders = ("evaluation/judge", "evaluation/tensors", "problems")
+    files = sorted(file for folder in folders for file in (_PACKAGE / folder).rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
 def _known(prebuilt: Prebuilt, extension: Extension) -> Built | None:
