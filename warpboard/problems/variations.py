@@ -9,7 +9,15 @@ import torch
 from torch import Tensor
 
 Trait = Literal[
-    "shrinks", "sums", "selects", "ranks", "first_wins", "exponentiates", "normalises", "allocates"
+    "shrinks",
+    "sums",
+    "selects",
+    "ranks",
+    "first_wins",
+    "exponentiates",
+    "saturates",
+    "normalises",
+    "allocates",
 ]
 """Something that a reference was seen to do."""
 
@@ -124,6 +132,11 @@ def _scatter_outliers(values: Tensor, _: int) -> None:
     values.add_(torch.rand_like(values) < _OUTLIERS, alpha=_UNDERFLOW)
 
 
+def _scatter_extremes(values: Tensor, _: int) -> None:
+    """A uniform draw ends at 1, so `large` takes it nowhere near an overflow of `exp`."""
+    values.add_(values.sign() * (torch.rand_like(values) < _OUTLIERS), alpha=_UNDERFLOW)
+
+
 def _heavy_tails(values: Tensor, _: int) -> None:
     """A few terms outweigh the rest of a sum, so their roundings do not average out."""
     values.mul_(torch.randn_like(values).mul_(2).exp_().clamp_(max=_SCALE**2 / 2))
@@ -186,6 +199,9 @@ VARIATIONS = {
     ),
     "outliers": _for(
         "exponentiates", f"scattered values near {_UNDERFLOW}", _scatter_outliers, "ranks"
+    ),
+    "extremes": _for(
+        "saturates", f"scattered values near ±{_UNDERFLOW}", _scatter_extremes, "ranks"
     ),
     "faint": _for(
         "normalises",

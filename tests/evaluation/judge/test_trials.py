@@ -276,3 +276,29 @@ def test_a_variation_that_the_reference_cannot_take_is_recorded(tmp_path):
     series = series_of(tmp_path, "assert x.max() < 20, 'too large'\nreturn -x")
     assert "large" not in [trial.variation for trial in series.checks()]
     assert list(series.skipped) == ["large"] and "too large" in series.skipped["large"]
+
+
+@pytest.mark.parametrize("draw", ["rand", "randn"])
+@pytest.mark.parametrize(
+    ("name", "guarded", "textbook"),
+    [
+        ("softplus", lambda x: x.relu() + (-x.abs()).exp().log1p(), lambda x: x.exp().log1p()),
+        (
+            "logsigmoid",
+            lambda x: x.clamp(max=0) - (-x.abs()).exp().log1p(),
+            lambda x: -(-x).exp().log1p(),
+        ),
+        ("silu", lambda x: x / (1 + (-x).exp()), lambda x: x * x.exp() / (1 + x.exp())),
+        (
+            "tanh",
+            lambda x: 1 - 2 / ((2 * x).exp() + 1),
+            lambda x: (2 * x).expm1() / ((2 * x).exp() + 1),
+        ),
+    ],
+)
+def test_an_activation_whose_exp_overflows_fails_however_the_inputs_are_drawn(
+    judging, draw, name, guarded, textbook
+):
+    passes = judging(f"torch.nn.functional.{name}(x)", f"[torch.{draw}(64, 256)]")
+    assert passes(guarded)
+    assert not passes(textbook)

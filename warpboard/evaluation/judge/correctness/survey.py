@@ -1,18 +1,26 @@
 """What kinds of operator a reference uses, which decides the variations that it gets."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from warpboard.evaluation.judge.correctness.open_choices import ALLOCATING
 from warpboard.evaluation.judge.correctness.ties import FIRST_WINS, gives_positions
 from warpboard.evaluation.tensors.nested import address
+from warpboard.evaluation.tensors.precision import computable
 from warpboard.problems.variations import Trait
 
 _RANKING = {"topk", "sort", "argsort", "kthvalue", "median", "msort", "quantile"}
 _EXPONENTIATING = {"softmax", "log_softmax", "logsumexp", "logcumsumexp", "cross_entropy"}
+# Their textbook formulas divide by an `exp`, or take its logarithm.
+_SATURATING = {
+    *("softplus", "log_sigmoid", "logaddexp", "binary_cross_entropy_with_logits"),
+    *("sigmoid", "silu", "tanh", "mish", "gelu"),
+}
 _NORMALISING = {
     *("layer_norm", "group_norm", "instance_norm", "rms_norm", "normalize", "cosine_similarity"),
     *("norm", "linalg_norm", "linalg_vector_norm", "rsqrt", "sqrt"),
@@ -37,7 +45,14 @@ class Survey(TorchFunctionMode):
         self.operators = 0
         self.traits: set[Trait] = set()
         self._took_maximum = False
-        self._inputs = {address(tensor) for tensor in inputs}
+        self._inputs = {address(tensor): tensor for tensor in inputs}
+
+    @functools.cached_property
+    def _bounded(self) -> bool:
+        """Whether no float input leaves [-1, 1], as with `torch.rand`."""
+        dense = [it for it in self._inputs.values() if it.layout == torch.strided and it.numel()]
+        ends = [computable(it).aminmax() for it in dense if it.is_floating_point()]
+        return all(low >= -1 and high <= 1 for low, high in ends)
 
     def __torch_function__(
         self, func: Any, types: object, args: Sequence[Any] = (), kwargs: Any = None
@@ -56,6 +71,8 @@ class Survey(TorchFunctionMode):
         if name in ("exp", "exp2") and self._took_maximum:  # a softmax that is spelt out
             traits.add("exponentiates")
         words = {each for each in (*args, *kwargs.values()) if isinstance(each, str)}
+        if name in _SATURATING and self._bounded:
+            traits.add("saturates")
         self._took_maximum |= bool(_MAXIMA & (words if name in _BY_SEGMENT else {name}))
         self.traits |= traits
         return result
