@@ -302,3 +302,18 @@ def test_an_activation_whose_exp_overflows_fails_however_the_inputs_are_drawn(
     passes = judging(f"torch.nn.functional.{name}(x)", f"[torch.{draw}(64, 256)]")
     assert passes(guarded)
     assert not passes(textbook)
+
+
+def test_a_plain_running_sum_passes_where_a_saturated_reference_is_exact_by_luck(tmp_path):
+    """Limits from one sample of the reference's error fail about one of these draws in 130."""
+    inputs = "[torch.randn(16, 1024), torch.randn(1024, 64) / 32]"
+    made = problem(tmp_path, "return (x @ w).softmax(1)", inputs=inputs, arguments="x, w")
+    reference = Reference(made, JudgeSettings(backend="cpp"), torch.device("cpu"))
+    for seed in range(100):
+        trial = reference.trial(0, seed, "large")
+        x, w = trial.inputs.args
+        sums = torch.from_numpy((x[:, None] * w.T).numpy().cumsum(-1)[..., -1])
+        assert not reference.compare(trial, [sums.softmax(1)])[0].fault
+    trial = reference.trial(0, 0, "plain")
+    x, w = trial.inputs.args
+    assert reference.compare(trial, [(x @ w).half().float().softmax(1)])[0].fault

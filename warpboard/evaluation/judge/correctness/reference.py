@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
 
-from warpboard.evaluation.judge.correctness import sums
+from warpboard.evaluation.judge.correctness import redraws, sums
 from warpboard.evaluation.judge.correctness.checkers import Checker, form_of
 from warpboard.evaluation.judge.correctness.compare import Comparison, compare, same_bits
 from warpboard.evaluation.judge.correctness.float64 import Truth, float64_twin, truth_of
@@ -231,16 +232,31 @@ class Reference:
             fault = trial.checker.fault(got)
             return [Comparison(fault and f"the problem's checker says: {fault}", None)]
         found = self._compare(trial, got)
-        for last_wins in (False, True) if "ranks" in self._traits and _faulty(found) else ():
-            try:
-                with self._blaming(), TieOrder(last_wins):
-                    other = self._answer(trial.variation, trial.inputs)
-            except (ProblemError, torch.OutOfMemoryError):  # a whole sort needs more than `topk`
-                break
-            if not _faulty(again := self._compare(other, got)):
-                pairs = zip(again, found, strict=True)
-                return [replace(it, kernelbench_ok=first.kernelbench_ok) for it, first in pairs]
+        near, tied = redraws.is_near_miss(found), "ranks" in self._traits and _faulty(found)
+        if not (near or tied):
+            return found
+        with suppress(ProblemError, torch.OutOfMemoryError):  # a whole sort needs more than `topk`
+            got = [answer.clone() for answer in got]  # or a runner could go on working meanwhile
+            others = chain(
+                self._untied(trial) if tied else (), self._redrawn(trial) if near else ()
+            )
+            for other in others:
+                if not _faulty(again := self._compare(other, got)):
+                    pairs = zip(again, found, strict=True)
+                    return [replace(it, kernelbench_ok=first.kernelbench_ok) for it, first in pairs]
         return found
+
+    def _redrawn(self, trial: Trial) -> Iterator[Trial]:
+        for inputs in redraws.redrawn(trial.inputs):
+            with self._blaming():
+                other = self._answer(trial.variation, inputs)
+            yield replace(trial, expected=redraws.widest(trial.expected, other.expected))
+
+    def _untied(self, trial: Trial) -> Iterator[Trial]:
+        for last_wins in (False, True):
+            with self._blaming(), TieOrder(last_wins):
+                other = self._answer(trial.variation, trial.inputs)
+            yield other
 
     def _compare(self, trial: Trial, got: Sequence[Tensor]) -> list[Comparison]:
         plain, twin = trial.variation == "plain", self._twin

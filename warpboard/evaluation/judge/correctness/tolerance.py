@@ -19,7 +19,7 @@ from warpboard.problems.sampling import thinned
 _CHUNK = 2**25  # elements at a time, so that judging a 6 GB output needs little more memory
 _TINY = 1e-30
 # A limit never grows so wide that zeros, whose error is about a half, would pass.
-_WIDEST_RMS, _WIDEST_PEAK = 0.05, 0.25
+_WIDEST_RMS, WIDEST_PEAK = 0.05, 0.25
 _OVER_MEDIAN = 32  # a root mean square further above the median is that of a few huge values
 _MOST_JUMPS = 0.01  # the share of elements on which a sound reference may leave the truth
 
@@ -167,7 +167,7 @@ def _calibrate(
     rms = max(grade.rms, summing, grade.room * math.sqrt(sum(squares) / truth.numel()))
     peak = max(grade.peak, 5 * summing, grade.room * max(peaks))
     spare = int(2 * min(sum(jumps), _MOST_JUMPS * truth.numel()))
-    limits = min(rms, _WIDEST_RMS), min(peak, _WIDEST_PEAK)
+    limits = min(rms, _WIDEST_RMS), min(peak, WIDEST_PEAK)
     return Expected(name, truth, reference, scale, *limits, spare, _too_many(sum(jumps), truth))
 
 
