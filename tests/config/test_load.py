@@ -70,6 +70,7 @@ def test_choices_take_any_case_and_lists_take_one_value(load):
     sweep = load("models: OpenAI/GPT-x\ntiers: ALL\nbackend: Cpp\nlevels: 2\njudge: {gpus: 1}")
     assert (sweep.models[0].model, sweep.tiers, sweep.levels) == ("openai/GPT-x", ("all",), (2,))
     assert (sweep.judge_settings().backend, sweep.judge_settings().gpus) == ("cpp", (1,))
+    assert load("models: a/b\njudge: {libraries: Forbidden}").judge.libraries == "forbidden"
 
 
 def test_a_name_keeps_its_slashes_and_colons(load):
@@ -114,6 +115,11 @@ def test_models_share_settings_through_an_anchor(load):
         ("models: a/b\njudge: {backend: cpp}", ":2: judge: set backend at the top"),
         ("models:\n- a/b: {label: x}", ":2: unknown key `a/b`. Write `- model: provider/name`"),
         ("models: a/b\ntiers:\n- all\n- best", ":4: tiers: 'best' is not a choice; write 'single'"),
+        ("models: a/b\nlevels: 1,2", ":2: levels: write several as a list"),
+        ("models: a/b\ntiers: single, all", ":2: tiers: write several as a list"),
+        ("models: a/b\njudge:\n  gpus: 0, 1", ":3: judge.gpus: write several as a list"),
+        ("models: a/b\nsamples: 1,000", ":2: samples: write a whole number"),
+        ("models:\n- name: a/b", ":2: unknown key `name`. Did you mean `model` or `label`?"),
         ("models: a/b\nsamples: 0", ":2: samples: it must be greater than 0"),
         ("models: a/b\nsamples: true", ":2: samples: write a whole number"),
         ("models: a/b\nrun_limits: {cost_usd: $5}", "run_limits.cost_usd: write a number"),
@@ -155,6 +161,12 @@ def test_a_missing_file_is_a_usage_error(tmp_path):
         load_sweep(tmp_path / "absent.yaml")
 
 
+def test_a_tilde_that_no_shell_has_read_is_the_home_folder(tmp_path):
+    os.environ["HOME"] = str(tmp_path)
+    (tmp_path / "mine.yaml").write_text("models: a/b\nproblems: x.py")
+    assert load_sweep(Path("~/mine.yaml")).problems == (f"{tmp_path}/x.py",)
+
+
 def test_flags_override_the_file_and_absent_flags_do_not(load):
     text = "models: a/b\nsamples: 3\ntiers: all\nmax_turns: 9\njudge: {tf32: true}"
     sweep = load(text, samples=None, tiers=[], max_turns=2, judge={"allow_weak_sandbox": True})
@@ -164,6 +176,9 @@ def test_flags_override_the_file_and_absent_flags_do_not(load):
 
 def test_a_bad_flag_is_not_blamed_on_the_file(refusal):
     assert refusal("models: a/b\nsamples: 3", samples=-1).startswith("samples: ")
+    assert refusal("models: a/b", judge={"ranks": 0}).startswith("judge.ranks: ")
+    assert refusal("models: a/b", tiers=["single,all"]) == "tiers: repeat the flag for each value."
+    assert "s.yaml:2: judge.tf32" in refusal("models: a/b\njudge: {tf32: x}", judge={"ranks": 2})
 
 
 def test_a_model_flag_keeps_that_models_settings():

@@ -40,7 +40,7 @@ def serve(
     from warpboard.flows import serve as serving
 
     parameters = {
-        "sweep": str(sweep.absolute()),
+        "sweep": str(expanded(sweep).absolute()),
         "home": str(expanded(home).absolute()),
         "only_new": only_new,
         "ray": ray,

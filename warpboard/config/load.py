@@ -3,20 +3,21 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from warpboard.config import credentials
-from warpboard.config.document import Document, read_document
+from warpboard.config.document import Document, Place, read_document
 from warpboard.config.fields import STORED
 from warpboard.config.mistakes import SECTIONS, explain
 from warpboard.config.model import ModelSettings
 from warpboard.config.sweep import Sweep
 from warpboard.config.variables import read_variables
 from warpboard.errors import UsageError
+from warpboard.paths import expanded
 from warpboard.problems.layout import built_in
 
 
@@ -26,6 +27,7 @@ def load_sweep(path: Path | None, **overrides: object) -> Sweep:
     An override replaces the file's value, unless it is None or an empty list; a mapping is merged
     into the file's. Paths in the file are relative to it, and those in overrides to this folder.
     """
+    path = expanded(path) if path else None
     document = read_document(path) if path else None
     written = _given({"name": path.stem} | _given(document.fields)) if path and document else {}
     flags = {key: value for key, value in _given(overrides).items() if value not in ([], ())}
@@ -33,8 +35,7 @@ def load_sweep(path: Path | None, **overrides: object) -> Sweep:
     fields = _overridden(_anchored(written, folder), _anchored(flags, Path.cwd()))
     if "env_file" not in fields and (folder / ".env").is_file():
         fields["env_file"] = folder / ".env"
-    replaced = {key for key, value in flags.items() if not isinstance(value, Mapping)}
-    sweep = _validated(fields, document, replaced)
+    sweep = _validated(fields, document, set(_places(flags)))
     read_variables(sweep.env_file)
     if variable := credentials.variable_within(sweep.model_dump_json()):
         raise UsageError(
@@ -54,13 +55,18 @@ def stored_sweep(config: Mapping[str, object], **overrides: object) -> Sweep:
 def _validated(
     fields: Mapping[str, object],
     document: Document | None,
-    flags: set[str],
+    flags: set[Place],
     context: str | None = None,
 ) -> Sweep:
     try:
         return Sweep.model_validate(fields, context=context)
     except ValidationError as error:
         raise UsageError(explain(error, document, flags)) from None
+
+
+def _places(flags: Mapping[str, object]) -> Iterator[Place]:
+    for key, flag in flags.items():
+        yield from [(key, inner) for inner in flag] if isinstance(flag, Mapping) else [(key,)]
 
 
 def _given(fields: Mapping[str, object], section: str = "") -> dict[str, object]:

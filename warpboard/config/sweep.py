@@ -117,6 +117,8 @@ class Sweep(Record):
             return fields
         if misplaced := _SET_AT_THE_TOP & fields.keys():
             raise ValueError(f"set {min(misplaced)} at the top of the sweep, not under judge")
+        if isinstance(libraries := fields.get("libraries"), str):
+            fields = {**fields, "libraries": libraries.strip().lower()}
         gpus = fields.get("gpus")
         return {**fields, "gpus": [gpus]} if isinstance(gpus, int | str) else fields
 
