@@ -48,7 +48,7 @@ class Fault:
     code: str = "server_error"
     message: str = "Something went wrong."
     headers: dict = field(default_factory=dict)
-    body: object = None  # the whole answer, where a server has a form of its own
+    body: object = None  # the whole answer, where a server has a form of its own; bytes go as is
     half_of: Say = Say(calls=[("submit_kernel", {"kernel_code": "half a reply"})])
 
 
@@ -189,7 +189,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.end(b'event: message_delta\ndata: {"cut\n\n' if fault.kind == "garbage" else b"")
 
     def send_json(self, status, value, headers):
-        data = json.dumps(value).encode()
+        data = value if isinstance(value, bytes) else json.dumps(value).encode()
         self.head(
             status, {"content-type": "application/json", "content-length": len(data), **headers}
         )

@@ -27,6 +27,7 @@ FATAL = {
     "refused the key": Fault(status=401),
     "refused the key (HTTP 403": Fault(status=403),
     "was not found": Fault(status=404, code="model_not_found"),
+    "was not found (HTTP 405": Fault(status=405),
     "has spent its quota": Fault(status=429, code="insufficient_quota"),
     "has spent its quota (stream": Fault("event", code="insufficient_quota"),
     "credit balance": Fault(status=400, message="Your credit balance is too low."),
@@ -121,6 +122,22 @@ async def test_the_preflight_reports_a_server_that_is_down(api):
     async with opened(settings) as provider:
         with pytest.raises(UsageError, match=r"cannot be reached.*base_url"):
             await provider.preflight()
+
+
+async def test_the_preflight_names_a_web_page_and_does_not_sit_it_out(serve, api):
+    page = Fault(status=200, headers={"content-type": "text/html"}, body=b"\n<!doctype html>")
+    server = serve(preflight=lambda asked: page)
+    async with opened(server.settings(api)) as provider:
+        with pytest.raises(UsageError, match=r"gives a web page.*Check base_url"):
+            await provider.preflight()
+    assert len(server.asked) == 3
+
+
+async def test_a_stream_that_calls_itself_html_is_still_read(serve):
+    chunk = b'{"choices": [{"index": 0, "delta": {"content": "hi"}, "finish_reason": "stop"}]}'
+    stream = Fault(status=200, headers={"content-type": "text/html"}, body=b"data: %b\n\n" % chunk)
+    log = await played(serve(lambda asked: stream).settings("chat"), max_turns=1)
+    assert log.replies[0].text == "hi"
 
 
 async def test_a_spent_quota_stops_that_model_alone(serve, api):

@@ -18,7 +18,7 @@ SUBMIT = [Say(calls=[("submit_kernel", {"kernel_code": kernel(5)})])]
         ({"model": "openai/gpt"}, "OPENAI_API_KEY is not set"),
         ({"model": "anthropic/claude"}, "ANTHROPIC_API_KEY is not set"),
         ({"model": "chat/qwen", "api_key_env": "NO_SUCH_KEY"}, "NO_SUCH_KEY is not set"),
-        ({"model": "scripted/nobody"}, "no script nobody"),
+        ({"model": "scripted/nobody"}, "no script /.*nobody"),
     ],
 )
 def test_a_model_that_cannot_be_reached_is_refused_with_its_remedy(settings, said):

@@ -58,3 +58,11 @@ def test_a_mistake_in_a_script_is_named(script, text, said):
     script.write_text(text)
     with pytest.raises(UsageError, match=said):
         open_provider(ModelSettings(model=f"scripted/{script}"))
+
+
+def test_a_mistyped_tool_is_a_doubt(script):
+    settings = ModelSettings(model=f"scripted/{script}")
+    assert list(open_provider(settings).doubts([])) == []
+    script.write_text(SCRIPT.replace("submit_kernel", "submit", 1))
+    (doubt,) = open_provider(settings).doubts([])
+    assert "'submit' is none of" in doubt and "submit_kernel" in doubt

@@ -42,7 +42,14 @@ _STATUS_OF = {
     "invalid_prompt": 400,
     "invalid_request_error": 400,
 }
-_KIND_OF: dict[int, Kind] = {401: "key", 402: "quota", 403: "key", 404: "model", 413: "overflow"}
+_KIND_OF: dict[int, Kind] = {
+    401: "key",
+    402: "quota",
+    403: "key",
+    404: "model",
+    405: "model",
+    413: "overflow",
+}
 # Request timeout, conflict, too early, rate limit, OpenRouter's failed upstream, closed request.
 _PASSING = (408, 409, 425, 429, 424, 499)
 # A server that asks for a longer wait than this has run out of its quota for the day.
@@ -56,8 +63,14 @@ class FailedRequest:
     retry_after_s: float | None = None
 
 
+class NotAnApi(Exception):
+    """Something else answered with status 200, such as a chat site or a proxy's sign-in page."""
+
+
 def failure_of(error: Exception) -> FailedRequest:
     """Both SDKs give their errors a `body` and, if the server answered, a `response`."""
+    if isinstance(error, NotAnApi):
+        return FailedRequest("unreachable", str(error))
     body = getattr(error, "body", None)
     response = getattr(error, "response", None)
     if body is None and response is None:

@@ -11,6 +11,7 @@ from pydantic import Field, JsonValue, NonNegativeFloat, ValidationError
 from warpboard.agents import prices
 from warpboard.agents.providers.protocol import Conversation, ProviderError
 from warpboard.agents.text import printable
+from warpboard.agents.tools import TOOLS
 from warpboard.config.document import read_document
 from warpboard.config.fields import OneOrMore
 from warpboard.config.model import ModelSettings
@@ -60,6 +61,11 @@ class _Script(Record):
     episodes: tuple[_Entry, ...] = ()
     turns: tuple[_Turn, ...] = ()
 
+    @property
+    def calls(self) -> list[_Call]:
+        scripts = [self.turns, *(entry.turns for entry in self.episodes)]
+        return [call for turns in scripts for turn in turns for call in turn.calls]
+
 
 class Scripted:
     input_tokens: int | None = None
@@ -72,6 +78,8 @@ class Scripted:
     def doubts(self, problems: Sequence[Problem]) -> Iterator[str]:
         """What looks like a slip in the script, for these problems. A missing kernel raises."""
         self._require_kernels()
+        if unknown := sorted({call.tool for call in self._script.calls} - TOOLS.keys()):
+            yield f"In its script, `tool:` {_some(unknown)} is none of {', '.join(TOOLS)}."
         patterns = dict.fromkeys(it for entry in self._script.episodes for it in entry.problem)
         ids = dict.fromkeys(problem.id for problem in problems)
         unnamed = [it for it in ids if not any(_names(pattern, it) for pattern in patterns)]
@@ -87,8 +95,7 @@ class Scripted:
 
     def _require_kernels(self) -> None:
         """Looks for the kernel files whose names do not depend on the episode."""
-        scripts = [self._script.turns, *(entry.turns for entry in self._script.episodes)]
-        for call in (call for turns in scripts for turn in turns for call in turn.calls):
+        for call in self._script.calls:
             if call.kernel and "{" not in call.kernel and not self._beside(call.kernel).is_file():
                 raise UsageError(
                     f"{self._path} names the kernel {call.kernel}, which is not there. "
@@ -139,8 +146,8 @@ def connect(model: ModelSettings) -> Scripted:
             return Scripted(model, place.resolve())
     players = ", ".join(f"scripted/{file.stem}" for file in sorted(_PLAYERS.glob("*.yaml")))
     raise UsageError(
-        f"There is no script {places[0]} for the model {model.label}. "
-        f"Give the path of a YAML file of turns, or one of: {players}."
+        f"There is no script {places[0].absolute()} for the model {model.label}. "
+        f"Name a YAML file of turns as its `script`, or use one of: {players}."
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from warpboard.agents.arguments import parsed_or_empty
 from warpboard.agents.episode import Turn
 from warpboard.agents.prices import Billing
+from warpboard.agents.providers.failures import NotAnApi
 from warpboard.agents.providers.protocol import Conversation, ToolDefinition
 from warpboard.warehouse.records import Call, Finish, ToolResult, Usage
 
@@ -128,7 +129,11 @@ def overridden(body: Json, settings: Json) -> Json:
 
 async def unstreamed(stream: Any) -> Json | None:
     """The reply of a server that answered in one piece; None if it is streaming."""
-    if "application/json" not in stream.response.headers.get("content-type", ""):
+    kind = stream.response.headers.get("content-type", "")
+    # Flask calls a stream text/html too, unless it is told otherwise.
+    if "text/html" in kind and (await stream.response.aread()).lstrip().startswith(b"<"):
+        raise NotAnApi("the address gives a web page")
+    if "application/json" not in kind:
         return None
     message = json.loads(await stream.response.aread())
     if message.get("error"):
