@@ -79,3 +79,12 @@ def test_a_python_player_plays_each_experiment_once(tmp_path, home, evaluator):
     assert [row["model"] for row in ranked] == ["agent/mine [hint]", "agent/mine [plain]"]
     code, compared = outcome_of(home, "compare", "agent/mine [hint]", "agent/mine [plain]")
     assert code == 0 and "agent/mine [hint]" in json.dumps(compared)
+
+
+def test_a_python_player_that_raises_is_a_warning(home, evaluator, caplog):
+    async def mine(task, tools):
+        await tools["submit"](kernel_code=kernel(10))
+
+    sweep = warpboard.Sweep(models="agent/mine", problems="relu", **QUICK)
+    warpboard.run_sweep(sweep, home=home, players={"mine": mine})
+    assert [it.levelname for it in caplog.records if "agent_crashed" in it.message] == ["WARNING"]

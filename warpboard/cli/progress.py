@@ -16,7 +16,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from warpboard.flows.progress import Progress
+from warpboard.flows.progress import Progress, prefect_silenced
 
 T = TypeVar("T")
 _INTERRUPTED = 130  # what a shell reports for a command that SIGINT ended
@@ -89,15 +89,12 @@ class _Lines(logging.Handler):
 @contextmanager
 def _lines_shown(console: Console, progress: Progress) -> Iterator[None]:
     handler, ours = _Lines(console, progress), logging.getLogger("warpboard.flows")
-    # Prefect would repeat each of our failures, and add a line for each task that Ctrl-C ends.
-    quiet = [ours, *map(logging.getLogger, ("prefect.task_runs", "prefect.flow_runs"))]
     ours.setLevel(logging.INFO)
     ours.addHandler(handler)
-    for logger in quiet:
-        logger.propagate = False
+    ours.propagate = False
     try:
-        yield
+        with prefect_silenced():
+            yield
     finally:
         ours.removeHandler(handler)
-        for logger in quiet:
-            logger.propagate = True
+        ours.propagate = True

@@ -8,7 +8,7 @@ from warpboard.blocking import run_to_end
 from warpboard.config.load import load_sweep
 from warpboard.config.sweep import Sweep
 from warpboard.errors import UsageError
-from warpboard.flows.progress import Progress
+from warpboard.flows.progress import Progress, prefect_silenced
 from warpboard.flows.run import start
 from warpboard.warehouse.database import default_home
 from warpboard.warehouse.records import Run
@@ -36,6 +36,7 @@ def run_sweep(
     if not isinstance(players, Mapping | None):
         raise UsageError('`players` must map names to functions, as in {"my-agent": play}.')
     functions = {key.removeprefix("agent/"): play for key, play in (players or {}).items()}
-    return run_to_end(
-        start(loaded, folder, Progress(), name=name, only_new=only_new, functions=functions)
-    )
+    with prefect_silenced():
+        return run_to_end(
+            start(loaded, folder, Progress(), name=name, only_new=only_new, functions=functions)
+        )

@@ -108,7 +108,8 @@ class FanOut:
             log.warning("%s: left unfinished. %s", title, _why(error))
         else:
             self.progress.done += end.final
-            log.info("%s: %s", title, _told(end))
+            tell = log.warning if end.stop_reason == "agent_crashed" else log.info
+            tell("%s: %s", title, _told(end))
 
     async def _recorded(self, cell: Cell) -> EpisodeEnd:
         journal, began = self._log(cell), time.monotonic()

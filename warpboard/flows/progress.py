@@ -1,6 +1,7 @@
 """What a run tells whoever is watching. Its lines go to the logger `warpboard.flows`."""
 
 import contextlib
+import logging
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -64,6 +65,19 @@ class Progress:
 
     def _all_held_s(self) -> float:
         return sum(list(self.held_s.values())) if self.held_s else 0
+
+
+@contextlib.contextmanager
+def prefect_silenced() -> Iterator[None]:
+    """Prefect would repeat each of our failures, and add a line for each task that Ctrl-C ends."""
+    loggers = [logging.getLogger(f"prefect.{runs}") for runs in ("task_runs", "flow_runs")]
+    for logger in loggers:
+        logger.propagate = False
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.propagate = True
 
 
 def problem_title(problem: Problem) -> str:
