@@ -57,6 +57,8 @@ def refusal(monkeypatch, tmp_path, capsys):
         (["run", *GOOD, "--samples", "100000", "--problem", "*"], "at most 1,000,000"),
         (["run", *GOOD, "--max-turns", "9" * 30, "--dry-run"], "limit is 100,000"),
         (["run", *GOOD, "--model", "scripted/expret", "--dry-run"], "scripted/expert"),
+        (["run", *GOOD, "--ray", "auto", "--judge", "http://localhost", "--dry-run"], "choose one"),
+        (["import", "~no-such-user/kernels"], "is not a folder"),
         (["cancel", "absent"], "warpboard runs"),
         (["hide", "absent"], "warpboard runs"),
         (["run", *GOOD, "--name", "../up"], "run name"),

@@ -62,7 +62,9 @@ async def test_an_upload_may_not_stall_but_a_verdict_may_take_its_time():
         assert (await client.post("/", json=[1])).json() == [1]
 
 
-def test_a_sweep_gives_the_service_only_the_problems_of_its_levels(tmp_path, monkeypatch):
+def test_a_sweep_needs_no_model_to_give_the_service_the_problems_of_its_levels(
+    tmp_path, monkeypatch
+):
     served = []
 
     async def serve(settings, problems, **_):
@@ -70,6 +72,6 @@ def test_a_sweep_gives_the_service_only_the_problems_of_its_levels(tmp_path, mon
 
     monkeypatch.setattr(server, "serve", serve)
     sweep = tmp_path / "sweep.yaml"
-    sweep.write_text("models: scripted/novice\nproblems: [softmax, vit_block]\nlevels: 1")
+    sweep.write_text("problems: [softmax, vit_block]\nlevels: 1")
     CliRunner().invoke(app, ["judge", "--sweep", str(sweep)], catch_exceptions=False)
     assert [problem.id for problem in served] == ["softmax"]

@@ -38,7 +38,7 @@ def judge(
     from warpboard.service.server import serve
 
     given = {"backend": backend, "precision": precision, "allow_weak_sandbox": allow_weak_sandbox}
-    loaded = load_sweep(sweep) if sweep else None
+    loaded = load_sweep(sweep, models=["judge/nobody"]) if sweep else None  # it needs no model
     stated = loaded.judge_settings().model_dump() if loaded else {}
     settings = settings_of(**stated | {key: value for key, value in given.items() if value})
     problems = select_problems(

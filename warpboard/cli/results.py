@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from warpboard.cli.options import DEFAULT_HOME, Home, Json
+from warpboard.decoding import decode
 from warpboard.errors import UsageError
 from warpboard.paths import expanded
 
@@ -126,12 +127,18 @@ def sql(
 
     if json and csv:
         raise UsageError("--json and --csv exclude each other; choose one")
-    text = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape") if query == "-" else query
-    answer = answer_to(text, home)
+    answer = answer_to(_piped_query() if query == "-" else query, home)
     if csv:
         sys.stdout.writelines(csv_lines(*answer))
     else:
         print(to_json(answer.records()) if json else answer_text(*answer))
+
+
+def _piped_query() -> str:
+    text = decode(sys.stdin.buffer.read())
+    if "\ufffd" in text:  # it would match no row, and nothing would say why
+        raise UsageError("the query is not valid text; send it as UTF-8")
+    return text
 
 
 def export(

@@ -20,6 +20,7 @@ from warpboard.cli.options import (
     ShareGpus,
     WorkloadsOption,
 )
+from warpboard.errors import UsageError
 
 if TYPE_CHECKING:
     from warpboard.flows.forecast import Forecast
@@ -175,6 +176,8 @@ def machine_keys(
     ray: str | None, allow_weak_sandbox: bool, url: str | None = None, **rules: object
 ) -> dict[str, object]:
     """These flags, and any of the judge's rules, as keys of a sweep."""
+    if ray and url:
+        raise UsageError("--ray and --judge each say where to judge; choose one")
     judge = {"allow_weak_sandbox": allow_weak_sandbox, **rules}
     given = {key: it for key, it in judge.items() if it is not None and it is not False}
     return {"ray_address": ray, "judge_url": url, "judge": given or None}

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from warpboard.errors import UsageError
 from warpboard.flows import server_process
+from warpboard.paths import expanded
 from warpboard.warehouse import disk
 
 LOOPBACK = "127.0.0.1"
@@ -82,7 +83,7 @@ def _bypass_proxies() -> None:
 @contextmanager
 def _free_folder(first: Path) -> Iterator[Path]:
     """Two servers on one SQLite file lock each other out, so each takes a folder of its own."""
-    first = first.expanduser().absolute()
+    first = expanded(first).absolute()
     for number in itertools.count(1):
         folder = first if number == 1 else first / str(number)
         with ExitStack() as stack:

@@ -19,6 +19,7 @@ from warpboard.evaluation.settings import Precision
 from warpboard.flows.imports import kernelbench
 from warpboard.flows.imports.names import Names, Unmatched, number_of
 from warpboard.flows.plan import chosen_problems
+from warpboard.paths import expanded
 from warpboard.problems.layout import in_order
 from warpboard.problems.records import Problem
 from warpboard.warehouse.records import Reported
@@ -60,7 +61,7 @@ def read_folder(
     path: Path, label: str | None, sweep_file: Path | None, flags: Mapping[str, object]
 ) -> Folder:
     """Flags come before what the folder states, and that before the sweep file."""
-    root = Path(os.path.abspath(path.expanduser()))  # noqa: PTH100 - a link keeps its own name
+    root = Path(os.path.abspath(expanded(path)))  # noqa: PTH100 - a link keeps its own name
     files = _kernel_files(root)
     stated = kernelbench.generation_settings({root, *(file.parent for file in files)})
     sweep = _sweep(root.name, label, sweep_file, stated, flags)
