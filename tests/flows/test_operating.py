@@ -9,6 +9,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from typer.testing import CliRunner
 
 from tests.agents.fakes import kernel
 from tests.agents.server import Fault, ModelServer, Say
@@ -24,6 +25,7 @@ from tests.flows.driving import (
 )
 from tests.flows.hook import Hook
 from tests.warehouse.homes import Scene
+from warpboard.cli.app import app
 from warpboard.errors import UsageError
 from warpboard.evaluation.records import Audit, Finding
 from warpboard.flows import notify
@@ -243,5 +245,8 @@ def test_a_script_names_problems_in_any_case_and_a_slip_is_pointed_out(
     assert "no turns for 'relu'" in caplog.text and "'rleu' matches no problem" in caplog.text
     run_sweep(sweep, name="night", home=home)
     assert column("select problem from episodes where outcome = 'correct'", home) == ["swiglu"]
-    printed += printed_by(home, "rescore", "night")
+    rescored = CliRunner().invoke(app, ["rescore", "night", "--home", str(home)])
+    printed += rescored.stdout
+    (line,) = (it for it in rescored.stderr.splitlines() if "on swiglu" in it)
+    assert line.startswith("[2/2 done")  # the episode with no kernel is passed over at once
     assert "\x1b" not in printed + caplog.text and printed.count("\\x1b[2Jmine") >= 2

@@ -83,9 +83,11 @@ class _Judging:
     async def _seat(self) -> None:
         for episode in self.waiting:
             with self.progress.flying():
-                if result := await self._judged(episode):
-                    self.results.append(result)
+                result = await self._judged(episode)
             self.progress.done += 1
+            if result:
+                self.results.append(result)
+                log.info("%s: %s", result.title, summary(result.after))
 
     async def _judged(self, episode: EpisodeFile) -> Rescored | None:
         """None for an episode that has not ended with a kernel."""
@@ -117,5 +119,4 @@ class _Judging:
                 Rescore(rescored_at=now, code_version=code_version(), evaluation=evaluation)
             )
         after = made[0].verdict
-        log.info("%s: %s", title, summary(after))
         return Rescored(episode_id=start.episode_id, title=title, before=end.verdict, after=after)
