@@ -357,3 +357,11 @@ def test_a_label_cannot_break_out_of_the_markdown_table(scene, home):
         line for line in leaderboard_markdown(leaderboard_rows(home)).splitlines() if "0.50" in line
     ]
     assert line.startswith(r"| 1 | a\|\<b\>\[x\](y) # \\x1b | 0.50 |")
+
+
+def test_a_model_that_was_scored_on_two_problems_of_ten_does_not_lead_a_board_of_two(scene, home):
+    scene.add_each("whole", [2.0] * 10)
+    scene.add_each("cut off", [9.0] * 2)
+    rows = by_model(home)
+    assert (rows["whole"]["rank"], rows["cut off"]["rank"]) == (1, None)
+    assert "not ranked: has only 20% of the problems" in rows["cut off"]["note"]

@@ -190,7 +190,7 @@ _ranked AS MATERIALIZED (
     WHERE problems > 0
     QUALIFY problems >= internal.enough_problems()
         OR 2 * current_problems > coalesce(
-            quantile_disc(problems, 0.5) FILTER (solved > 0) OVER (PARTITION BY board), 0
+            median(problems) FILTER (solved > 0) OVER (PARTITION BY board), 0
         )
 ),
 _duels AS (
