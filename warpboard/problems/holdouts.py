@@ -25,7 +25,7 @@ def without_holdouts(problem: Problem) -> Problem:
 
 
 def check_holdouts(problems: Sequence[Problem], variants: Sequence[str]) -> None:
-    """Refuses a name that is no variant, and warns of problems that lack one."""
+    """Refuses a name that is no variant, and warns where one would hold nothing out."""
     offered = {problem.id: variants_of(problem) for problem in problems} if variants else {}
     known = list(dict.fromkeys([*SHAPES, *(name for names in offered.values() for name in names)]))
     for variant in variants:
@@ -36,3 +36,6 @@ def check_holdouts(problems: Sequence[Problem], variants: Sequence[str]) -> None
         if lacking := [name for name, names in offered.items() if variant not in names]:
             words = "%d of %d problems, such as %s, have no variant %s to hold out."
             log.warning(words, len(lacking), len(offered), lacking[0], variant)
+        if shown := [problem.id for problem in problems if problem.variant == variant]:
+            words = "%d of %d problems, such as %s, are played at %s, so it holds nothing out."
+            log.warning(words, len(shown), len(problems), shown[0], variant)
