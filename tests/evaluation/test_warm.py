@@ -5,6 +5,7 @@ import pytest
 import warpboard
 from tests.evaluation.kernels import candidate, problem
 from tests.evaluation.requests import RIGHT
+from warpboard.errors import UsageError
 
 WRONG = candidate("return ops.affine(x, 2.0, 0.0)")
 
@@ -61,3 +62,8 @@ def test_a_bad_address_is_refused_without_repeating_it(url):
     with pytest.raises(warpboard.UsageError, match="address") as refusal:
         warpboard.Judge(url=url).__enter__()
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_batch_of_kernels_without_their_problems_is_refused(judge):
+    with pytest.raises(UsageError, match="takes pairs"):
+        judge.evaluate_many(["kernel.py"])

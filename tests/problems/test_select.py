@@ -137,6 +137,7 @@ def test_files_of_one_name_are_told_apart_and_kernels_beside_them_are_skipped(tm
     ("patterns", "options", "message"),
     [
         (["sofmax"], {}, "Unknown problem 'sofmax'. Did you mean softmax?"),
+        (["softmax, swiglu"], {}, "Repeat --problem for each, or in a sweep write a list"),
         ([""], {}, "Unknown problem ''"),
         (["~no_such_user/p.py"], {}, "Unknown problem '~no_such_user"),
         (["relu"], {"variants": ["huge"]}, "Unknown variant 'huge'. Choose from tiny, "),

@@ -111,3 +111,10 @@ def test_a_name_that_is_no_plain_file_name_is_refused(home, name):
 def test_an_unknown_run_is_answered_with_the_nearest(scene):
     with pytest.raises(UsageError, match="did you mean 'run'"):
         scene.journal.read_run("runn")
+
+
+def test_a_file_in_the_place_of_a_folder_is_named(scene):
+    scene.journal.folder("other").parent.mkdir(parents=True, exist_ok=True)
+    scene.journal.folder("other").touch()
+    with pytest.raises(CannotWrite, match="other is a file, not a folder; choose a folder"):
+        scene.journal.write_run(scene.run.model_copy(update={"name": "other"}))

@@ -76,8 +76,10 @@ class Judge:
         """A verdict for each problem and kernel, in order. They are built side by side."""
         started: list[Future[Verdict]] = []
         try:
-            for problem, kernel in pairs:
-                started.append(self._start(problem, kernel, variant, timed))
+            for pair in pairs:
+                if isinstance(pair, str | Path):
+                    raise UsageError("evaluate_many takes pairs: [(problem, kernel), ...].")
+                started.append(self._start(*pair, variant, timed))
             return [future.result() for future in started]
         finally:
             for future in started:

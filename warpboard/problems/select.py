@@ -170,6 +170,11 @@ def _nothing_found(pattern: str, ids: list[str]) -> str:
     path = expanded(pattern)
     if pattern.strip() and path.is_dir():
         return f"There are no problem files in {pattern}. Name a folder that holds some."
+    if (names := [name.strip() for name in pattern.split(",")])[1:] and set(names) <= set(ids):
+        return (
+            f"Unknown problem {pattern!r}. Repeat --problem for each, or in a sweep write a list: "
+            f"[{', '.join(names)}]."
+        )
     beside = [str(other) for other in path.parent.glob("*")]
     near = difflib.get_close_matches(pattern.lower(), ids, 1) or difflib.get_close_matches(
         str(path), beside, 1, cutoff=0.8

@@ -22,16 +22,21 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        remedy = "choose a folder that you can write to"
+        if not isinstance(error, NotADirectoryError | PermissionError):
+            remedy = f"free some space or {remedy}"
         raise CannotWrite(
-            f"cannot write {path}: {error.strerror or error}; "
-            "free some space or choose a folder that you can write to, then try again"
+            f"cannot write {path}: {error.strerror or error}; {remedy}, then try again"
         ) from error
 
 
 def make_folder(folder: Path) -> None:
     if not folder.is_dir():
         make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
+        try:
+            folder.mkdir(exist_ok=True)
+        except FileExistsError:
+            raise NotADirectoryError(f"{folder} is a file, not a folder") from None
         _sync_folder(folder.parent)
 
 
