@@ -177,7 +177,9 @@ VARIATIONS = {
     "signed": Variation("signed values", lambda x, _: None),
     "trends": Variation("an offset and a trend in each row", _add_offsets_and_trends),
     "large": Variation(f"signed values {_SCALE} times larger", lambda x, _: x.mul_(_SCALE)),
-    "small": Variation(f"signed values {_SCALE} times smaller", lambda x, _: x.div_(_SCALE)),
+    "small": Variation(
+        f"signed values {_SCALE} times smaller", lambda x, _: x.div_(_SCALE), flat=True
+    ),
     "spike": Variation("small signed values with a large last one", _end_in_a_spike, "shrinks"),
     "constants": Variation("inputs with other values in their constant tensors", None),
     "sparse": _for("shrinks", "zeros with three large values", _keep_three, "ranks", flat=True),

@@ -317,3 +317,27 @@ def test_a_plain_running_sum_passes_where_a_saturated_reference_is_exact_by_luck
     trial = reference.trial(0, 0, "plain")
     x, w = trial.inputs.args
     assert reference.compare(trial, [(x @ w).half().float().softmax(1)])[0].fault
+
+
+@pytest.mark.parametrize(
+    ("forward", "norms"),
+    [
+        ("(y - y.mean((1, 2, 3), keepdim=True))", False),
+        ("nn.functional.group_norm(y, 1)", True),
+        ("nn.functional.layer_norm(y, y.shape[1:])", True),
+    ],
+)
+def test_a_running_sum_may_drift_where_no_shape_shows_its_length(judging, forward, norms):
+    def mean(y):
+        sums = np.cumsum(y.flatten(1).numpy(), 1, np.float32)[:, -1:, None, None]
+        return torch.from_numpy(sums) / y[0].numel()
+
+    def in_turn(x, kept=slice(None)):
+        y = x / 64 + torch.linspace(-0.5, 0.9, 4).view(4, 1, 1)
+        gaps = y - mean(y[:, :, kept])
+        return gaps * (mean(gaps * gaps) + 1e-5).rsqrt() if norms else gaps
+
+    terms = "x / 64 + torch.linspace(-0.5, 0.9, 4, dtype=torch.float32).view(4, 1, 1)"
+    passes = judging(f"(lambda y: {forward})({terms})", "[torch.randn(2, 4, 200, 200)]")
+    assert passes(in_turn)
+    assert not passes(lambda x: in_turn(x, slice(-1)))

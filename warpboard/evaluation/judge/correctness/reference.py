@@ -5,7 +5,7 @@ import functools
 import math
 import secrets
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -109,6 +109,7 @@ class Reference:
         self.stateful = False
         self.call_s = 0.0
         self._traits: set[Trait] = set()
+        self._inner_terms = 1
         self._plain_limits: dict[str, float] = {}
         # A one-sided sum gets more room only where a spike would still expose a skipped tail.
         self._tails_show: bool | None = None
@@ -175,7 +176,7 @@ class Reference:
         self._require_sound(trial)
         inputs = nested.tensors_in(trial.inputs).values()
         if VARIATIONS[variation].flat:  # only now, or the wider limits would count as unsound
-            wider = [with_drift(it, sums.longest_sum(inputs, it.truth)) for it in trial.expected]
+            wider = [with_drift(it, self._terms(inputs, it.truth)) for it in trial.expected]
             trial = replace(trial, expected=wider)
         if sums.shrinkage(inputs, [it.reference for it in trial.expected]) >= sums.MANY_TERMS:
             self._traits.add("shrinks")
@@ -355,6 +356,7 @@ class Reference:
         with survey if self._plain_oddities is None else nullcontext():
             outputs = self._deterministic_call(working, inputs)
         self._traits |= survey.traits
+        self._inner_terms = max(self._inner_terms, survey.longest_sum)
         if "allocates" in self._traits:
             self._require_written(inputs)
         changes = {n: t for n, t in after.items() if id(before[n]) in at_risk}
@@ -365,7 +367,7 @@ class Reference:
         found = [*truth.alternatives, *self._own_ties(truth, inputs).items()] if truth else []
 
         def calibrate(name: str, given: Tensor) -> Expected:
-            terms = sums.longest_sum(before.values(), given)
+            terms = self._terms(before.values(), given)
             wanted = (truth.outputs | truth.changes).get(name, given) if truth else given
             grade = grade_of(
                 wanted, given, self.types_given(inputs), self.dtype, self.settings.tf32
@@ -389,6 +391,9 @@ class Reference:
             in_float64=truth is not None,
             one_sided=any(swing.one_sided for swing in swings.values()),
         )
+
+    def _terms(self, inputs: Iterable[Tensor], output: Tensor) -> int:
+        return max(sums.longest_sum(inputs, output), self._inner_terms)
 
     def _truth(self, inputs: Arguments) -> Truth | None:
         if (twin := self._twin) is None or self._checker:

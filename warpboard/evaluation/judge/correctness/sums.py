@@ -1,6 +1,8 @@
 """How long the sums behind an output may be, as far as shapes can tell."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from torch import Tensor
 
@@ -20,6 +22,20 @@ def longest_sum(inputs: Iterable[Tensor], output: Tensor) -> int:
         min(size, 2**16) if size in output.shape else size for t in floats for size in t.shape
     ]
     return max([1, shrinkage(floats, [output]), *lengths])
+
+
+def terms_of(operator: str, args: Sequence[Any], result: object) -> int:
+    """How many terms an operator that sums has behind each of its sums."""
+    match operator, args, result:
+        case "group_norm", [Tensor() as values, int(groups), *_], _:
+            return math.prod(values.shape[1:]) // groups
+        case "instance_norm", [Tensor() as values, *_], _:
+            return math.prod(values.shape[2:])
+        case "layer_norm" | "rms_norm", [Tensor(), [*shape], *_], _:
+            return math.prod(shape)
+        case _, [Tensor() as values, *_], Tensor() as sums:
+            return shrinkage([values], [sums])
+    return 1
 
 
 def without_last(tensor: Tensor) -> Tensor:

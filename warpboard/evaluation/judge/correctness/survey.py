@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from warpboard.evaluation.judge.correctness.open_choices import ALLOCATING
+from warpboard.evaluation.judge.correctness.sums import terms_of
 from warpboard.evaluation.judge.correctness.ties import FIRST_WINS, gives_positions
 from warpboard.evaluation.tensors.nested import address
 from warpboard.evaluation.tensors.precision import computable
@@ -44,6 +45,8 @@ class Survey(TorchFunctionMode):
         super().__init__()
         self.operators = 0
         self.traits: set[Trait] = set()
+        self.longest_sum = 1
+        """The most terms in one sum, which the shapes of inputs and outputs may not show."""
         self._took_maximum = False
         self._inputs = {address(tensor): tensor for tensor in inputs}
 
@@ -75,4 +78,6 @@ class Survey(TorchFunctionMode):
             traits.add("saturates")
         self._took_maximum |= bool(_MAXIMA & (words if name in _BY_SEGMENT else {name}))
         self.traits |= traits
+        if "sums" in traits:
+            self.longest_sum = max(self.longest_sum, terms_of(name, args, result))
         return result
