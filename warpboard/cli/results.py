@@ -135,8 +135,10 @@ def sql(
 
 
 def _piped_query() -> str:
-    text = decode(sys.stdin.buffer.read())
-    if "\ufffd" in text:  # it would match no row, and nothing would say why
+    text = decode(piped := sys.stdin.buffer.read())
+    if text.count("\ufffd") > piped.count(
+        "\ufffd".encode()
+    ):  # it would match no row, and nothing would say why
         raise UsageError("the query is not valid text; send it as UTF-8")
     return text
 
