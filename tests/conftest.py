@@ -24,6 +24,17 @@ def pytest_runtest_setup(item):
         pytest.skip("no NVIDIA GPU on this machine")
 
 
+@pytest.fixture
+def one_thread():
+    """Threads that wait on each other are slow on small tensors, above all beside another test."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
 @pytest.fixture(scope="session")
 def cases():
     if not (CASES / "expected.csv").exists():

@@ -16,14 +16,7 @@ from warpboard.problems.weights import build_model, give_weights, weights_of
 TINY = select_problems([], ["tiny"])
 each_problem = pytest.mark.parametrize("problem", TINY, ids=lambda problem: problem.id)
 
-
-@pytest.fixture(autouse=True)
-def _one_thread():
-    """Threads that wait on each other are slow on tensors this small."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
+pytestmark = pytest.mark.usefixtures("one_thread")
 
 
 def reference_of(problem, precision="fp32"):

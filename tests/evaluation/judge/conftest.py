@@ -9,15 +9,6 @@ from warpboard.evaluation.judge.correctness.trials import Trials
 from warpboard.evaluation.settings import JudgeSettings
 
 
-@pytest.fixture(autouse=True)
-def _one_thread():
-    """Small operators on two threads take five times as long while another test holds a core."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
-
-
 @pytest.fixture
 def judging(tmp_path, monkeypatch):
     monkeypatch.setattr(secrets, "token_hex", lambda _: "the same in every test")

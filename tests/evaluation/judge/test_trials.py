@@ -9,6 +9,8 @@ from warpboard.evaluation.judge.correctness.reference import Reference
 from warpboard.evaluation.judge.correctness.trials import Trials
 from warpboard.evaluation.settings import JudgeSettings
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 def first_wins(x):
     return x.argsort(dim=1, descending=True, stable=True)

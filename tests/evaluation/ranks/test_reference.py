@@ -15,13 +15,7 @@ from warpboard.evaluation.settings import JudgeSettings
 from warpboard.problems.records import ProblemError
 from warpboard.problems.select import select_problems
 
-
-@pytest.fixture(autouse=True)
-def _one_thread():
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
+pytestmark = pytest.mark.usefixtures("one_thread")
 
 
 def reference_of(problem, ranks=3, **settings):
