@@ -136,9 +136,8 @@ def sql(
 
 def _piped_query() -> str:
     text = decode(piped := sys.stdin.buffer.read())
-    if text.count("\ufffd") > piped.count(
-        "\ufffd".encode()
-    ):  # it would match no row, and nothing would say why
+    # A character lost in decoding would match no row, and nothing would say why.
+    if text.count("\ufffd") > piped.count("\ufffd".encode()):
         raise UsageError("the query is not valid text; send it as UTF-8")
     return text
 
