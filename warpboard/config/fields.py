@@ -26,11 +26,11 @@ def _without_repeats(values: tuple[T, ...]) -> tuple[T, ...]:
     return tuple(dict.fromkeys(values))
 
 
-def _lowered(value: object) -> object:
+def lowered(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-AnyCase = BeforeValidator(_lowered)
+AnyCase = BeforeValidator(lowered)
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
 Distinct = Annotated[OneOrMore[T], AfterValidator(_without_repeats)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]

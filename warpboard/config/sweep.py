@@ -19,7 +19,7 @@ from pydantic import (
 
 from warpboard.config import credentials
 from warpboard.config.experiment import Experiments
-from warpboard.config.fields import AnyCase, Distinct, OneOrMore, Text, Word, at_most
+from warpboard.config.fields import AnyCase, Distinct, OneOrMore, Text, Word, at_most, lowered
 from warpboard.config.model import ModelSettings
 from warpboard.evaluation.backends import BackendName
 from warpboard.evaluation.settings import Direction, JudgeSettings, Precision
@@ -117,8 +117,8 @@ class Sweep(Record):
             return fields
         if misplaced := _SET_AT_THE_TOP & fields.keys():
             raise ValueError(f"set {min(misplaced)} at the top of the sweep, not under judge")
-        if isinstance(libraries := fields.get("libraries"), str):
-            fields = {**fields, "libraries": libraries.strip().lower()}
+        if "libraries" in fields:
+            fields = {**fields, "libraries": lowered(fields["libraries"])}
         gpus = fields.get("gpus")
         return {**fields, "gpus": [gpus]} if isinstance(gpus, int | str) else fields
 

@@ -41,12 +41,12 @@ from warpboard.evaluation.records import (
     Verdict,
     verdict_of,
 )
+from warpboard.evaluation.sandbox.policy import PACKAGE
 from warpboard.evaluation.settings import JudgeSettings, cache_folder
 from warpboard.problems.records import Problem, ProblemError
 
 # Under the profiler every launch finds all caches cold, and takes a few microseconds more.
 _PROFILER_ROOM, _PROFILER_SLACK_US = 2, 5
-_PACKAGE = Path(__file__).parents[2]
 
 
 class DeviceWork:
@@ -144,7 +144,7 @@ class DeviceWork:
 def _auditor() -> str:
     """A hash of the code that audits, which changes in a checkout while the version stays."""
     folders = ("evaluation/judge", "evaluation/tensors", "problems")
-    files = sorted(file for folder in folders for file in (_PACKAGE / folder).rglob("*.py"))
+    files = sorted(file for folder in folders for file in (PACKAGE / folder).rglob("*.py"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 

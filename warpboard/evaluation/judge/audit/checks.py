@@ -115,7 +115,8 @@ def _require_every_workload(reference: Reference, trial: Trial) -> None:
         )
     except TypeError as error:
         raise ProblemError(f"{problem.path}: get_inputs: {error}") from error
-    _require_stated_outputs(reference, [each.reference for each in trial.expected], 0)
+    outputs = [each.reference for each in trial.expected]
+    _require_stated_outputs(reference, outputs, TIMING_SHAPE_SEED)
     for seed in range(1, len(problem.workloads)):
         try:
             if trial.checker:

@@ -73,9 +73,9 @@ class Survey(TorchFunctionMode):
             traits = traits - {"ranks"} | {"first_wins"}  # equal keys leave one right answer
         if name in ("exp", "exp2") and self._took_maximum:  # a softmax that is spelt out
             traits.add("exponentiates")
-        words = {each for each in (*args, *kwargs.values()) if isinstance(each, str)}
         if name in _SATURATING and self._bounded:
             traits.add("saturates")
+        words = {each for each in (*args, *kwargs.values()) if isinstance(each, str)}
         self._took_maximum |= bool(_MAXIMA & (words if name in _BY_SEGMENT else {name}))
         self.traits |= traits
         if "sums" in traits:
