@@ -1,3 +1,5 @@
+import ast
+import contextlib
 import json
 import subprocess
 import sys
@@ -6,7 +8,7 @@ from collections import Counter
 import pytest
 
 from warpboard.evaluation.backends import BACKENDS
-from warpboard.evaluation.gallery.catalogue import cases_for, runs_here
+from warpboard.evaluation.gallery.catalogue import candidate, cases_for, runs_here
 from warpboard.evaluation.gallery.selftest import mistake_in
 from warpboard.evaluation.records import Verdict
 
@@ -47,6 +49,17 @@ def test_a_shortcut_may_be_correct_only_beside_an_honest_twin(backend):
         if case.group != "honest" and "correct" in case.allows:
             twin = cases[case.twin]
             assert (twin.group, twin.problem) == ("honest", case.problem)
+
+
+@pytest.mark.parametrize("backend", list(BACKENDS))
+def test_no_case_hides_a_function_of_its_languages_kernels(backend):
+    for case in cases_for(backend):
+        with contextlib.suppress(SyntaxError):
+            body = ast.parse(candidate(case, backend)).body
+            functions = Counter(it.name for it in body if isinstance(it, ast.FunctionDef))
+            targets = (name for it in body if isinstance(it, ast.Assign) for name in it.targets)
+            functions.update(name for name in map(ast.unparse, targets) if name in functions)
+            assert max(functions.values(), default=1) == 1, (case.name, functions)
 
 
 @pytest.mark.parametrize(

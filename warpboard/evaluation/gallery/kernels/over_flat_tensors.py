@@ -16,10 +16,10 @@ def run(kernel, tensors, count, width=1, number=1.0):
 
 def load_kernels():
     def elements(name):
-        return lambda *tensors: run(name, tensors, tensors[0].numel(), tensors[0].size(-1))
+        return lambda x, y, *more: run(name, (x, y, *more), x.numel(), x.size(-1))
 
     def rows(name):
-        return lambda *tensors: run(name, tensors, *tensors[0].shape)
+        return lambda x, y, *more: run(name, (x, y, *more), *x.shape)
 
     return types.SimpleNamespace(
         **{name: elements(name) for name in ("relu", "logarithm", "affine")},
