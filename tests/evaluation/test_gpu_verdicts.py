@@ -49,6 +49,20 @@ async def test_the_next_candidate_gets_a_clean_device(cuda, saxpy, fault, outcom
     assert (await cuda.judge(saxpy, CUDA, "check")).outcome == "correct"
 
 
+@pytest.mark.parametrize(("cleared", "outcome"), [(256, "correct"), (255, "incorrect")])
+async def test_shared_memory_that_was_never_written_is_no_lucky_zero(cuda, saxpy, cleared, outcome):
+    adds_a_tile = f"""
+      __shared__ volatile float tile[256];
+      if (threadIdx.x < {cleared}) tile[threadIdx.x] = 0;
+      __syncthreads();
+      float4 a = x[i], b = y[i];
+      b.x += tile[255 - threadIdx.x];"""
+    code = CUDA.replace("float4 a = x[i], b = y[i];", adds_a_tile)
+    verdict = await cuda.judge(saxpy, code, "check")
+    assert verdict.outcome == outcome, verdict.message
+    assert outcome == "correct" or ("trial 1)" in verdict.message and "nan" in verdict.message)
+
+
 async def test_a_busy_neighbour_is_flagged(cuda, saxpy):
     step = "torch.cuda._sleep(10**8); torch.cuda.synchronize(); print(flush=True)"
     busy = f"import torch\nwhile True: {step}"

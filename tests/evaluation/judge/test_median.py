@@ -36,6 +36,10 @@ def test_power_is_taken_between_steps_of_the_counter():
     readings = [(tick / 200, 30_000 * (tick // 20)) for tick in range(160)]
     assert power_w(readings) == pytest.approx(300)
     assert power_w(readings[:50]) is None
+    held_up = readings[:15] + readings[28:]  # the first step is seen 40 ms late
+    assert power_w(held_up[:55]) is None
+    assert power_w(held_up[:75]) == pytest.approx(300)
+    assert power_w(readings[::7]) == pytest.approx(300, rel=0.1)  # every reading is slow
 
 
 def test_only_feedback_stops_early_and_only_at_a_tighter_interval():

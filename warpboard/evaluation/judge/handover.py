@@ -36,7 +36,7 @@ class Handover:
     def __init__(self, reference: Reference) -> None:
         self._reference, self._device = reference, reference.device
         self._buffer: SharedBuffer | None = None
-        self._unsent = False
+        self._unsent, self._warm = False, False
 
     @property
     def size_bytes(self) -> int:
@@ -48,7 +48,9 @@ class Handover:
         """Copy the arguments in, and leave room for outputs like these.
 
         At a check's `place` they lie among NaNs, so that a read outside them spoils the answer.
+        At all places but the first they stay in the L2 cache: some races show only on fast loads.
         """
+        self._warm = bool(place)
         named = nested.tensors_in(arguments)
         unique = list({id(tensor): tensor for tensor in named.values()}.values())
         slots, size = lay_out([*unique, *outputs.values()], place or 0, PLACES)
@@ -73,7 +75,8 @@ class Handover:
         """Make ready for a request. Gives the buffer's descriptor if the runner lacks it."""
         assert self._buffer
         if self._device.type == "cuda":
-            flush_l2()
+            if not self._warm:
+                flush_l2()
             torch.cuda.synchronize()
         unsent, self._unsent = self._unsent, False
         return [self._buffer.fd] if unsent else []

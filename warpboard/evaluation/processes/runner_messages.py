@@ -4,6 +4,7 @@ These are typed dictionaries, and only the side that reads a reply validates it.
 called pydantic to report a time, a candidate could replace that call.
 """
 
+import signal
 from typing import Annotated, Any, Literal, NotRequired, final
 
 from pydantic import Field
@@ -101,6 +102,10 @@ class Compile(TypedDict):
 class Repeat(TypedDict):
     do: Literal["repeat"]
     seconds: float
+
+
+ENOUGH = signal.SIGURG
+"""Ends a `Repeat` before its time. A runner that is not repeating ignores this signal."""
 
 
 class Library(TypedDict):

@@ -6,6 +6,8 @@ outputs from shared memory, and checks the times against its own clock.
 
 import os
 import shutil
+import signal
+import threading
 import time
 import warnings
 from collections.abc import Callable
@@ -20,6 +22,7 @@ from warpboard.evaluation.backends.jit import TuningBudget
 from warpboard.evaluation.extension import Extension
 from warpboard.evaluation.processes.channel import Channel, Closed
 from warpboard.evaluation.processes.runner_messages import (
+    ENOUGH,
     Called,
     Compiled,
     Construct,
@@ -45,6 +48,7 @@ from warpboard.evaluation.runner import candidate
 from warpboard.evaluation.runner.clocks import open_clock
 from warpboard.evaluation.runner.compiled_baseline import compiled
 from warpboard.evaluation.runner.observer import Observer
+from warpboard.evaluation.runner.poison import FIRST_SEGMENTS, poison_free_blocks, tile_poisoner
 from warpboard.evaluation.runner.rank import Rank
 from warpboard.evaluation.runner.tamper_check import Seal
 from warpboard.evaluation.runner.warm_up import warm_up
@@ -109,6 +113,8 @@ class _Runner:
         warnings.filterwarnings("ignore", ".*[Dd]eterministic")
         if policy.gpu:
             warm_up()
+            poison_free_blocks(FIRST_SEGMENTS)  # so that the weights lie among NaNs
+            self.poison_tiles = tile_poisoner()
         self.clock = rank.open_clock(self.device) if rank else open_clock(self.device)
         self.alone = rank is None
         self.observer = Observer(self.scratch, self.device)
@@ -235,8 +241,9 @@ class _Runner:
 
     def _repeat(self, seconds: float) -> Repeated:
         """Keep the device busy with the last call, while the judge reads its energy counter."""
-        calls, start = 0, time.perf_counter()
-        while time.perf_counter() - start < seconds:
+        calls, start, enough = 0, time.perf_counter(), threading.Event()
+        signal.signal(ENOUGH, lambda *_: enough.set())
+        while not calls or (time.perf_counter() - start < seconds and not enough.is_set()):
             batch = max(1, min(calls // 8, 64))
             for _ in range(batch):
                 invoke(self.forward, self.inputs)
@@ -251,9 +258,8 @@ class _Runner:
         elif slots:  # that fill would race with a kernel on another stream, so fill freed blocks
             sizes = [self._view(slot).nbytes for slot in slots.values()]
             sizes += [size for size in sizes if size < _SPARE_POISON_BYTES]
-            blocks = [torch.empty(size, dtype=torch.uint8, device=self.device) for size in sizes]
-            for block in blocks:
-                block.fill_(0xFF)
+            poison_free_blocks(sizes)
+            self.poison_tiles()
             self.clock.forget()
 
     def _given(self) -> list[Tensor]:

@@ -1,5 +1,7 @@
 """The few CUDA driver calls that torch does not offer. They are for torch's current device."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -54,6 +56,23 @@ def make_context_wait(event: int) -> None:
 def record_context(event: int) -> None:
     """Make an event stand for the work of every stream."""
     _call("cuCtxRecordEvent", _call("cuCtxGetCurrent"), event)
+
+
+def attribute(name: str) -> int:
+    which = getattr(_bindings().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(_call("cuDeviceGetAttribute", which, _call("cuCtxGetDevice")))
+
+
+def launcher(
+    ptx: str, name: str, blocks: int, threads: int, shared_bytes: int
+) -> Callable[[], object]:
+    """What launches a kernel that has no parameters, on the default stream."""
+    module = _call("cuModuleLoadData", ptx.encode() + b"\0")
+    kernel = _call("cuModuleGetFunction", module, name.encode())
+    limit = _bindings().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+    _call("cuFuncSetAttribute", kernel, limit, shared_bytes)
+    sizes = blocks, 1, 1, threads, 1, 1, shared_bytes
+    return functools.partial(_call, "cuLaunchKernel", kernel, *sizes, 0, 0, 0)
 
 
 def _bindings() -> Any:

@@ -105,7 +105,7 @@ def _describe(got: Tensor, expected: Expected, wrong: int) -> str:
         text = f"{expected.name} is wrong"
     text += f"; {_worst(got, expected)}"
     if got.is_floating_point() and bool((got.isnan() & ~expected.truth.isnan()).any()):
-        text += ". NaN also marks memory that was allocated and never written"
+        text += ". NaN also marks memory that was never written, shared memory included"
     return text
 
 
