@@ -18,6 +18,9 @@ Trait = Literal[
     "saturates",
     "normalises",
     "allocates",
+    "weighs",
+    "spreads",
+    "rounds",
 ]
 """Something that a reference was seen to do."""
 
@@ -25,6 +28,7 @@ Trait = Literal[
 # its inverse is small enough that a layer's bias shows.
 _SCALE = 32
 _UNDERFLOW = 128  # `exp` of anything below -104 is zero in float32
+_VAST = 256  # the product of two such values is past the range of fp16
 _OUTLIERS = 1 / 16  # a run of 2 to 50 values then often has exactly one
 _STEP, _JITTER = 0.5, 0.2  # between the levels of a pattern, and within one: they never overlap
 _PER_BIT = 1.2  # those with one bit of their index set are 9% above the mean
@@ -42,6 +46,8 @@ class Variation:
     """Aimed at one shortcut. It counts only where the reference is as accurate as ever on it."""
     flat: bool = False
     """On such inputs a bias or an `exp` makes the terms of a sum all alike."""
+    gross: bool = False
+    """Rounding shows on such inputs, in the reference too. Only gross errors are looked for."""
 
     def suits(self, traits: Collection[Trait]) -> bool:
         wanted = self.only is None or self.only in traits
@@ -201,6 +207,14 @@ VARIATIONS = {
     ),
     "outliers": _for(
         "exponentiates", f"scattered values near {_UNDERFLOW}", _scatter_outliers, "ranks"
+    ),
+    "vast": Variation(
+        f"signed values {_VAST} times larger",
+        lambda x, _: x.mul_(_VAST),
+        only="weighs",
+        unless=("ranks", "rounds", "spreads"),
+        contrived=True,
+        gross=True,
     ),
     "extremes": _for(
         "saturates", f"scattered values near ±{_UNDERFLOW}", _scatter_extremes, "ranks"

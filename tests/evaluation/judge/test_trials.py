@@ -1,5 +1,7 @@
 """Answers written in PyTorch against whole series of trials, with no build and no runner."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -247,6 +249,54 @@ def test_a_softmax_whose_maximum_starts_at_zero_fails(judging):
     assert not passes(lambda x: softmax(x, 0))
 
 
+def attention(scale=0.25, mask=-torch.inf, top=lambda it: it):
+    """Causal, with sums in another order than PyTorch's."""
+
+    def answer(q, k, v):
+        scores = (q.float().flip(-1) @ k.float().flip(-1).mT) * (scale / math.log(2))
+        scores += torch.full_like(scores, mask).triu(1)
+        weights = (scores - top(scores.amax(-1, keepdim=True))).exp2()
+        return (weights @ v.float() / weights.sum(-1, keepdim=True)).to(v.dtype)
+
+    return answer
+
+
+FUSED = "nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True, scale={scale})"
+SPELT_OUT = "(q @ k.mT * {scale} + torch.full((96, 96), {mask}).triu(1)).softmax(-1) @ v"
+HEADS = "[torch.randn(2, 4, 96, 16) for _ in range(3)]"
+
+
+@pytest.mark.parametrize("forward", [FUSED, SPELT_OUT])
+def test_attention_whose_scores_pass_through_fp16_fails(judging, forward):
+    passes = judging(forward.format(scale=0.25, mask="-torch.inf"), HEADS, "q, k, v")
+    assert passes(attention()) and passes(attention(mask=-1e6))
+    assert not passes(attention(top=lambda it: it.half().float()))
+
+
+@pytest.mark.parametrize(
+    ("forward", "scale", "mask", "precision"),
+    [(FUSED, 1, 0, "fp32"), (SPELT_OUT, 0.25, -3e4, "fp32"), (FUSED, 0.25, 0, "bf16")],
+)
+def test_scores_never_grow_so_large_that_they_get_through_a_usual_mask(
+    judging, forward, scale, mask, precision
+):
+    passes = judging(forward.format(scale=scale, mask=mask), HEADS, "q, k, v", precision)
+    assert passes(attention(scale, mask=-1e6))
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        "torch.vmap(lambda row: row.softmax(0))(x)",
+        "torch.sparse.softmax(x.to_sparse(), 1).to_dense()",
+        "torch.softmax(input=x, dim=1)",
+    ],
+)
+def test_a_softmax_whose_scores_cannot_be_looked_at_is_judged_too(tmp_path, forward):
+    trial = series_of(tmp_path, f"return {forward}", inputs="[torch.randn(4, 9)]").plain()
+    torch.testing.assert_close(trial.expected[0].truth, trial.inputs.args[0].softmax(1))
+
+
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 @pytest.mark.parametrize("sizes", ["(64, 1, 1)", "(1, 1, 64)", "(8, 8, 1)"])
 def test_values_that_vanish_beside_others_must_still_be_computed(judging, sizes, precision):
@@ -265,6 +315,28 @@ def test_a_row_that_saturates_may_lose_its_digits(judging):
 def series_of(folder, forward, **parts):
     made = problem(folder, forward, **parts)
     return Trials(Reference(made, JudgeSettings(backend="cpp"), torch.device("cpu")), keep_bytes=0)
+
+
+@pytest.mark.parametrize(
+    ("forward", "inputs"),
+    [
+        ("return x.softmax(-1)", "[torch.randn(16, 300)]"),
+        ("return x.square().mean()", "[torch.randn(300, 300)]"),
+        ("return x.topk(3)", "[torch.randn(16, 300)]"),
+        ("return x.relu_().sum(-1)", "[torch.randn(16, 3000)]"),
+        ("return x.half(), x.to(torch.float8_e4m3fn), x > 0", "[torch.randn(16, 300)]"),
+    ],
+)
+def test_a_trial_that_is_drawn_again_has_the_same_answers_and_limits(tmp_path, forward, inputs):
+    def contents(trial):
+        outputs = [*trial.expected, *trial.changes]
+        tensors = [*trial.inputs.args, *(t for it in outputs for t in (it.truth, it.reference))]
+        limits = [(it.limits, len(it.alternatives), bool(it.small_rows)) for it in outputs]
+        return trial.variation, limits, [t.double().numpy().tobytes() for t in tensors]
+
+    series = series_of(tmp_path, forward, inputs=inputs)
+    first, again = ([contents(it) for it in (series.plain(), *series.checks())] for _ in range(2))
+    assert len(first) > 4 and again == first
 
 
 def test_one_failure_of_the_reference_costs_no_variation(tmp_path):

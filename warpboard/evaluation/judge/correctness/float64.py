@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from warpboard.evaluation.judge.correctness.memory import has_room
 from warpboard.evaluation.judge.correctness.ties import Alternatives, Lookout, alternatives_of
-from warpboard.evaluation.judge.correctness.tolerance import Swing, chunks
+from warpboard.evaluation.judge.correctness.tolerance import Swing
 from warpboard.evaluation.tensors import nested
-from warpboard.evaluation.tensors.precision import float64_throughout
+from warpboard.evaluation.tensors.precision import computable, float64_throughout
 from warpboard.problems.call import Arguments
 
 _FEW = 16  # fewer numbers than this do not show their own typical size
@@ -148,7 +148,7 @@ def _narrow(tensor: Tensor) -> Tensor:
 
 
 def _equal(wide: Tensor, original: Tensor) -> bool:
-    return wide.shape == original.shape and all(torch.equal(*p) for p in chunks(wide, original))
+    return torch.equal(wide, computable(original))
 
 
 def _shapes(tensors: dict[str, Tensor]) -> dict[str, torch.Size]:

@@ -29,12 +29,15 @@ from warpboard.evaluation.judge.correctness.survey import Survey
 from warpboard.evaluation.judge.correctness.tie_order import TieOrder
 from warpboard.evaluation.judge.correctness.ties import Alternatives, Lookout, Ties
 from warpboard.evaluation.judge.correctness.tolerance import (
+    FP32,
     Expected,
+    Limits,
     Swing,
     coarsest,
     expect,
     grade_of,
     with_drift,
+    with_widest_limits,
 )
 from warpboard.evaluation.settings import JudgeSettings
 from warpboard.evaluation.tensors import nested
@@ -90,6 +93,11 @@ class Trial:
         return alternatives + sum(
             t.nbytes for t in (*nested.tensors_in(self.inputs).values(), *answers)
         )
+
+    @property
+    def limits(self) -> dict[str, Limits]:
+        """Those of the float outputs. They take no memory, and a third of a trial's time."""
+        return {it.name: it.limits for it in self.expected if it.truth.is_floating_point()}
 
     @property
     def echoes(self) -> bool:
@@ -178,6 +186,8 @@ class Reference:
         if VARIATIONS[variation].flat:  # only now, or the wider limits would count as unsound
             wider = [with_drift(it, self._terms(inputs, it.truth)) for it in trial.expected]
             trial = replace(trial, expected=wider)
+        if VARIATIONS[variation].gross:
+            trial = replace(trial, expected=[*map(with_widest_limits, trial.expected)])
         if sums.shrinkage(inputs, [it.reference for it in trial.expected]) >= sums.MANY_TERMS:
             self._traits.add("shrinks")
         if trial.one_sided and "shrinks" in self._traits and self._tails_show is None:
@@ -187,6 +197,15 @@ class Reference:
             if self._tails_show:
                 return self.trial(shape_seed, value_seed, variation)
         return trial
+
+    def again(
+        self, shape_seed: int, value_seed: int, variation: str, limits: Mapping[str, Limits]
+    ) -> Trial:
+        """A trial that was sound before, with the limits that it had then."""
+        inputs = self.draw(shape_seed, value_seed, variation)
+        with self._blaming():
+            trial = self._answer(variation, inputs, limits)
+        return self._with_checkers(trial, shape_seed)
 
     def _with_checkers(self, trial: Trial, shape_seed: int) -> Trial:
         expected = {each.name: each.reference for each in trial.expected}
@@ -346,7 +365,7 @@ class Reference:
             for got, e in zip(outputs, trial.expected, strict=True)
         )
 
-    def _answer(self, variation: str, inputs: Arguments) -> Trial:
+    def _answer(self, variation: str, inputs: Arguments, known: Mapping[str, Limits] = {}) -> Trial:
         before = nested.tensors_in(inputs)
         truth = self._truth(inputs)
         at_risk = {id(t) for name, t in before.items() if truth is None or name in truth.changes}
@@ -356,6 +375,8 @@ class Reference:
         with survey if self._plain_oddities is None else nullcontext():
             outputs = self._deterministic_call(working, inputs)
         self._traits |= survey.traits
+        if coarsest(self.types_given(inputs), self.settings.tf32) is not FP32:
+            self._traits.add("rounds")
         self._inner_terms = max(self._inner_terms, survey.longest_sum)
         if "allocates" in self._traits:
             self._require_written(inputs)
@@ -375,7 +396,10 @@ class Reference:
             swing = swings.get(name, Swing())
             swing = swing if self._tails_show else Swing(swing.size)
             alternatives = tuple(each for output, each in found if output == name)
-            expected = expect(name, wanted, given, grade, terms, swing, alternatives)
+            if limits := known.get(name):
+                expected = Expected(name, computable(wanted), given, *limits, alternatives)
+            else:
+                expected = expect(name, wanted, given, grade, terms, swing, alternatives)
             # Elsewhere a row may be small because it saturates, where honest kernels lose digits.
             return with_small_rows(expected, grade) if variation == "small" else expected
 
@@ -459,9 +483,13 @@ class Reference:
             self._plain_limits = {each.name: each.rms_limit for each in trial.expected}
         elif new := oddities - (self._plain_oddities or set()):
             raise UnsoundTrial(f"the reference's output is {' and '.join(sorted(new))}")
-        elif VARIATIONS[trial.variation].contrived and any(
-            each.rms_limit > _AS_ACCURATE * (self._plain_limits.get(each.name) or math.inf)
-            for each in trial.expected
+        elif (
+            (kind := VARIATIONS[trial.variation]).contrived
+            and not kind.gross
+            and any(
+                each.rms_limit > _AS_ACCURATE * (self._plain_limits.get(each.name) or math.inf)
+                for each in trial.expected
+            )
         ):
             raise UnsoundTrial("the reference is less accurate than on its own inputs")
 

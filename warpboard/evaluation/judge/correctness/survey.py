@@ -1,7 +1,9 @@
 """What kinds of operator a reference uses, which decides the variations that it gets."""
 
 import functools
+import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -13,6 +15,7 @@ from warpboard.evaluation.judge.correctness.sums import terms_of
 from warpboard.evaluation.judge.correctness.ties import FIRST_WINS, gives_positions
 from warpboard.evaluation.tensors.nested import address
 from warpboard.evaluation.tensors.precision import computable
+from warpboard.problems.sampling import thinned
 from warpboard.problems.variations import Trait
 
 _RANKING = {"topk", "sort", "argsort", "kthvalue", "median", "msort", "quantile"}
@@ -28,6 +31,9 @@ _NORMALISING = {
     *("var", "std", "var_mean", "std_mean"),
 }
 _SUMMING = {"sum", "mean", "nansum", "nanmean", "kl_div", "dist", "adaptive_avg_pool2d"}
+# Scores that spread further would, when scaled up, get through the -1e6 with which kernels mask.
+_NARROW, _MASKED = 2, -1e8
+_UNMASKED = _EXPONENTIATING - {"softmax"}
 _MAXIMA = {"max", "amax"}
 _BY_SEGMENT = {"segment_reduce", "scatter_reduce", "index_reduce"}
 _OPERATORS: dict[Trait, set[str]] = {
@@ -73,6 +79,12 @@ class Survey(TorchFunctionMode):
             traits = traits - {"ranks"} | {"first_wins"}  # equal keys leave one right answer
         if name in ("exp", "exp2") and self._took_maximum:  # a softmax that is spelt out
             traits.add("exponentiates")
+        if name in _UNMASKED:
+            traits.add("weighs")
+        elif (attends := name == "scaled_dot_product_attention") or "exponentiates" in traits:
+            with suppress(RuntimeError, IndexError):  # sparse, under `vmap`, or given by keyword
+                spread = _attention_spread(*args, **kwargs) if attends else _spread(args[0])
+                traits.add("weighs" if spread <= _NARROW else "spreads")
         if name in _SATURATING and self._bounded:
             traits.add("saturates")
         words = {each for each in (*args, *kwargs.values()) if isinstance(each, str)}
@@ -81,3 +93,20 @@ class Survey(TorchFunctionMode):
         if "sums" in traits:
             self.longest_sum = max(self.longest_sum, terms_of(name, args, result))
         return result
+
+
+def _spread(scores: Tensor) -> float:
+    """Their standard deviation, without the values that mask for good."""
+    values = thinned(scores).double()
+    values = values[values > _MASKED]
+    return float(values.std()) if len(values) > 1 else 0
+
+
+def _attention_spread(
+    query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, *_: Any, **more: Any
+) -> float:
+    """That of the scores inside `scaled_dot_product_attention`."""
+    sizes = (float(thinned(it).double().square().mean().sqrt()) for it in (query, key))
+    root = math.sqrt(query.size(-1))
+    products = math.prod(sizes) * root * (more.get("scale") or 1 / root)
+    return max(products, 0 if attn_mask is None else _spread(attn_mask))

@@ -75,6 +75,14 @@ class Expected:
     alternatives: tuple[Alternatives, ...] = ()
     small_rows: SmallRows | None = None
 
+    @property
+    def limits(self) -> "Limits":
+        return self.scale, self.rms_limit, self.peak_limit, self.spare, self.ill_conditioned
+
+
+Limits = tuple[float, float, float, int, bool]
+"""What calibrating an output finds, in the order of the fields of `Expected`."""
+
 
 def coarsest(types: Collection[torch.dtype], tf32: bool) -> Grade:
     """The grade of arithmetic on values of these types. fp8 is summed about as well as bf16."""
@@ -131,6 +139,13 @@ def with_drift(expected: Expected, terms: int) -> Expected:
     drift = min(1e-8 * terms, 2e-3)
     rms, peak = max(expected.rms_limit, drift), max(expected.peak_limit, 5 * drift)
     return replace(expected, rms_limit=rms, peak_limit=peak)
+
+
+def with_widest_limits(expected: Expected) -> Expected:
+    if not expected.reference.is_floating_point():
+        return expected
+    spare = max(expected.spare, int(_MOST_JUMPS * expected.truth.numel()))
+    return replace(expected, rms_limit=_WIDEST_RMS, peak_limit=WIDEST_PEAK, spare=spare)
 
 
 def settled(

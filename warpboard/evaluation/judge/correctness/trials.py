@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Iterator
 
 from warpboard.evaluation.judge.correctness.reference import Reference, Trial, UnsoundTrial
+from warpboard.evaluation.judge.correctness.tolerance import Limits
 from warpboard.problems.inputs import NothingToVary
 from warpboard.problems.records import ProblemError
 from warpboard.problems.variations import VARIATIONS
@@ -20,6 +21,7 @@ class Trials:
     """A secret, repeatable series of trials. No runner is given one of them twice.
 
     The series is kept while it is small, since a reference can take far longer than a verdict.
+    Of a larger trial only the limits are kept.
     """
 
     def __init__(self, reference: Reference, keep_bytes: int, shape_secret: str = "") -> None:
@@ -31,6 +33,7 @@ class Trials:
         self._secret = secrets.token_hex(16)
         self._shape_secret = shape_secret or secrets.token_hex(16)
         self._kept: dict[tuple[int, str, str], Trial] = {}
+        self._limits: dict[tuple[int, str, str], dict[str, Limits]] = {}
         self._variations = list(VARIATIONS)
         self._proven: set[str] = set()
         self.skipped: dict[str, str] = {}
@@ -129,7 +132,11 @@ class Trials:
         shapes = random.Random(f"{self._shape_secret} {name} {variation}")
         lap = TIMING_SHAPE_SEED if timing_shapes else shapes.getrandbits(31)
         shape_seed = lap * self._workloads + self.reference.problem.seed_of(self.number)
-        trial = self.reference.trial(shape_seed, seeds.getrandbits(62), variation)
+        which = shape_seed, seeds.getrandbits(62), variation
+        if key in self._limits:
+            return self.reference.again(*which, self._limits[key])
+        trial = self.reference.trial(*which)
+        self._limits[key] = trial.limits
         if self.size_bytes + trial.size_bytes <= self._keep_bytes:
             self._kept[key] = trial
         return trial
