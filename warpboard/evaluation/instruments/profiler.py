@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -30,6 +31,8 @@ MAX_LAUNCHES = 12
 _ATTEMPTS = 3
 _TAKEN = "driver resource was unavailable"
 _LOG = "ncu.log"
+# The profiler runs one kernel at a time anyway, and such a context ends in half the time.
+_ONE_QUEUE = {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}
 _WITHOUT_COUNTERS = "Bandwidth, hit rates, pipes, occupancy and stalls are missing: "
 _NOT_PERMITTED = (
     "the driver keeps its counters for administrators. To open them, load the nvidia module "
@@ -93,7 +96,8 @@ def _count(
     for _ in range(_ATTEMPTS):
         with workspace(subject) as space:
             replay = replay_command(space, "counters")
-            finished = space.run([program, *options, "--log-file", _LOG, *replay], gpu=True)
+            command: list[str | Path] = [program, *options, "--log-file", _LOG, *replay]
+            finished = space.run(command, gpu=True, env=_ONE_QUEUE)
             log, failure = space.read(_LOG), space.failure(finished)
         if _TAKEN not in log:
             break

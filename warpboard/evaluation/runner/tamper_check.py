@@ -48,8 +48,8 @@ class Seal:
         if sys.gettrace() or sys.getprofile():
             return "the interpreter's tracing hooks"
         for owner, name, (value, code) in self._originals:
-            now, its_code = _identity(owner, name)
-            if now is not value or its_code is not code:
+            now = vars(owner).get(name)  # not by `_identity`: this runs for every name and call
+            if now is not value or getattr(now, "__code__", None) is not code:
                 return f"{getattr(owner, '__name__', type(owner).__name__)}.{name}"
         return None
 
