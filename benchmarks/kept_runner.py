@@ -49,6 +49,9 @@ class KeptRunner:
             if not self._runner:
                 runner.close()
 
+    def settle(self):
+        """None is left to die in its own time."""
+
     def close(self):
         if self._runner:
             self._runner.close()

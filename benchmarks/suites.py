@@ -34,6 +34,8 @@ _WRONG = (
     "/trimul/submission.py",  # multiplies in bf16, and its reference in fp32
     "/rmsnorm/solution_triton.json",  # has an epsilon of 1e-6, and its definition 1e-5
 )
+# Its fp32 atomics fail the task's own check on 3 in 10 draws of the largest size.
+_BORDERLINE = "/pmpp/vectorsum_py/submission.py"
 
 
 class Solution(NamedTuple):
@@ -96,6 +98,8 @@ def standing(file, row):
         passes = row["outcome"] == "correct"
     wrong = any(part in str(file) for part in _WRONG)
     as_expected = not passes if wrong else passes and row["suite_correct"]
+    if _BORDERLINE in str(file):
+        as_expected |= not row["suite_correct"] and row["outcome"] in ("correct", "incorrect")
     return "as expected" if as_expected else "UNEXPECTED"
 
 
