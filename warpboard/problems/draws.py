@@ -114,8 +114,9 @@ class RandomSource(TorchFunctionMode):
             self._mark([result], {_OF_THE_SHAPE})
             return result
         if self._vary and index not in self._roles.discrete and _can_vary(name, args, kwargs):
-            values = result.detach()
-            self._vary(values.mul_(2).sub_(1) if name in _UNIFORM else values, len(self._varied))
+            with torch._C.DisableTorchFunction():  # the other modes would triple its time
+                values, turn = result.detach(), len(self._varied)
+                self._vary(values.mul_(2).sub_(1) if name in _UNIFORM else values, turn)
             self._varied.add(index)
         self._mark([result], origins | {index})
         return result

@@ -58,21 +58,28 @@ def draw_inputs(
     leaves, layout = tree_flatten(inputs)
     del inputs  # so that each original is freed as soon as it is cast
     kept = [loaded.keeps_types and isinstance(leaf, Tensor) and leaf in stated for leaf in leaves]
-    with seeded(value_seed, device):
-        _vary_the_rest(leaves, source, variation)
+    if rest := [index for index, leaf in enumerate(leaves) if _is_undrawn(leaf, source)]:
+        with seeded(value_seed, device):
+            altered = _vary_the_rest(leaves, rest, variation)
+    if variation == "constants" and not (rest and altered):
+        raise NothingToVary("get_inputs returns no constant tensor")
     for index, leaf in enumerate(leaves):
         if isinstance(leaf, Tensor):
             leaves[index] = placed(leaf.detach(), device, leaf.dtype if kept[index] else dtype)
     return Arguments(*tree_unflatten(leaves, layout))
 
 
-def _vary_the_rest(leaves: list[Any], source: RandomSource, variation: str) -> None:
-    """Replace the tensors that came from no draw of the source."""
+def _is_undrawn(leaf: object, source: RandomSource) -> bool:
+    if not isinstance(leaf, Tensor) or leaf.layout != torch.strided or leaf.is_meta:
+        return False
+    return not source.made(leaf)
+
+
+def _vary_the_rest(leaves: list[Any], rest: list[int], variation: str) -> bool:
+    """Replace the tensors that came from no draw. Says whether a constant one was altered."""
     change, altered = VARIATIONS[variation].change, False
-    for index, leaf in enumerate(leaves):
-        dense = isinstance(leaf, Tensor) and leaf.layout == torch.strided and not leaf.is_meta
-        if not dense or source.made(leaf):
-            continue
+    for index in rest:
+        leaf = leaves[index]
         if fresh := constant_inputs.redrawn(leaf.detach()):
             leaves[index], uniform = fresh
             if change:
@@ -82,5 +89,4 @@ def _vary_the_rest(leaves: list[Any], source: RandomSource, variation: str) -> N
             and (other := constant_inputs.altered(leaf.detach())) is not None
         ):
             leaves[index], altered = other, True
-    if variation == "constants" and not altered:
-        raise NothingToVary("get_inputs returns no constant tensor")
+    return altered

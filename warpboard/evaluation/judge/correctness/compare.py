@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.linalg import vector_norm
 
 from warpboard.evaluation.judge.correctness.tolerance import (
     Expected,
@@ -85,18 +86,24 @@ def _totals(expected: Expected, truth: Tensor, reference: Tensor, got: Tensor) -
     exact = not got.is_floating_point()
     absolute = distance(got.double(), truth.double()) if exact else distance(got, truth)
     relative = absolute / yardstick(truth.to(absolute), expected.scale)
-    sizes = torch.stack([absolute.max(), absolute.sum(), relative.max(), relative.sum()]).tolist()
+    sums = absolute.max(), absolute.sum(), relative.max(), relative.sum(), vector_norm(relative)
+    *sizes, norm = torch.stack(sums).tolist()
     # Most answers are so near the truth that the reference need not be looked at.
-    near = not exact and sizes[2] <= expected.rms_limit
-    error = relative if near else _error(expected, truth, reference, got)
-    return *split_at(error, expected.peak_limit), *sizes
+    if not exact and (peak := sizes[2]) <= min(expected.rms_limit, expected.peak_limit):
+        return 0, norm**2, peak, *sizes
+    return *split_at(_error(expected, truth, reference, got), expected.peak_limit), *sizes
 
 
 def _kernelbench_accepts(got: Tensor, reference: Tensor) -> bool:
     """It compares with the reference, at 1e-4 for fp32 and 1e-2 for the halves."""
     margin = 1e-2 if reference.dtype in (torch.float16, torch.bfloat16) else 1e-4
-    pieces = chunks(reference, got)
-    return all(torch.allclose(wanted, given.to(wanted), margin, margin) for wanted, given in pieces)
+    pieces = ((wanted, given.to(wanted)) for wanted, given in chunks(reference, got))
+    return all(_within(*two, margin) or torch.allclose(*two, margin, margin) for two in pieces)
+
+
+def _within(one: Tensor, other: Tensor, margin: float) -> bool:
+    """It takes a third of the passes of `allclose`, and is enough for most answers."""
+    return one.is_floating_point() and bool(vector_norm(one - other, math.inf) <= margin)
 
 
 def _describe(got: Tensor, expected: Expected, wrong: int) -> str:

@@ -202,9 +202,9 @@ class Reference:
         self, shape_seed: int, value_seed: int, variation: str, limits: Mapping[str, Limits]
     ) -> Trial:
         """A trial that was sound before, with the limits that it had then."""
-        inputs = self.draw(shape_seed, value_seed, variation)
         with self._blaming():
-            trial = self._answer(variation, inputs, limits)
+            inputs = self._draw(shape_seed, value_seed, variation)
+            trial = self._answer(variation, self._completed(inputs, value_seed, variation), limits)
         return self._with_checkers(trial, shape_seed)
 
     def _with_checkers(self, trial: Trial, shape_seed: int) -> Trial:
