@@ -339,6 +339,13 @@ def test_a_trial_that_is_drawn_again_has_the_same_answers_and_limits(tmp_path, f
     assert len(first) > 4 and again == first
 
 
+def test_inputs_that_no_seed_repeats_get_limits_of_their_own_each_time(tmp_path):
+    unseeded = "[torch.full((20,), __import__('numpy').random.default_rng().random())]"
+    series = series_of(tmp_path, "return 2 * x", inputs=unseeded)
+    for trial in (series.plain(), series.plain()):
+        assert trial.expected[0].scale == pytest.approx(2 * float(trial.inputs.args[0][0]))
+
+
 def test_one_failure_of_the_reference_costs_no_variation(tmp_path):
     once = "if x.max() > 9 and not hasattr(Model, 'failed') and x.dtype == torch.float32:\n"
     series = series_of(tmp_path, f"{once}    Model.failed = True\n    raise OSError\nreturn -x")

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from warpboard.evaluation.judge.correctness import redraws, sums
+from warpboard.evaluation.judge.correctness.calibration import Calibration
 from warpboard.evaluation.judge.correctness.checkers import Checker, form_of
 from warpboard.evaluation.judge.correctness.compare import Comparison, compare, same_bits
 from warpboard.evaluation.judge.correctness.float64 import Truth, float64_twin, truth_of
@@ -93,11 +94,6 @@ class Trial:
         return alternatives + sum(
             t.nbytes for t in (*nested.tensors_in(self.inputs).values(), *answers)
         )
-
-    @property
-    def limits(self) -> dict[str, Limits]:
-        """Those of the float outputs. They take no memory, and a third of a trial's time."""
-        return {it.name: it.limits for it in self.expected if it.truth.is_floating_point()}
 
     @property
     def echoes(self) -> bool:
@@ -199,12 +195,15 @@ class Reference:
         return trial
 
     def again(
-        self, shape_seed: int, value_seed: int, variation: str, limits: Mapping[str, Limits]
-    ) -> Trial:
-        """A trial that was sound before, with the limits that it had then."""
+        self, shape_seed: int, value_seed: int, variation: str, known: Calibration
+    ) -> Trial | None:
+        """A trial that was sound before, with the limits that it had. None if it has changed."""
         with self._blaming():
             inputs = self._draw(shape_seed, value_seed, variation)
-            trial = self._answer(variation, self._completed(inputs, value_seed, variation), limits)
+            inputs = self._completed(inputs, value_seed, variation)
+            if not known.holds_for(inputs):
+                return None
+            trial = self._answer(variation, inputs, known.limits)
         return self._with_checkers(trial, shape_seed)
 
     def _with_checkers(self, trial: Trial, shape_seed: int) -> Trial:

@@ -5,8 +5,8 @@ import random
 import secrets
 from collections.abc import Iterator
 
+from warpboard.evaluation.judge.correctness.calibration import Calibration
 from warpboard.evaluation.judge.correctness.reference import Reference, Trial, UnsoundTrial
-from warpboard.evaluation.judge.correctness.tolerance import Limits
 from warpboard.problems.inputs import NothingToVary
 from warpboard.problems.records import ProblemError
 from warpboard.problems.variations import VARIATIONS
@@ -33,7 +33,7 @@ class Trials:
         self._secret = secrets.token_hex(16)
         self._shape_secret = shape_secret or secrets.token_hex(16)
         self._kept: dict[tuple[int, str, str], Trial] = {}
-        self._limits: dict[tuple[int, str, str], dict[str, Limits]] = {}
+        self._calibrations: dict[tuple[int, str, str], Calibration] = {}
         self._variations = list(VARIATIONS)
         self._proven: set[str] = set()
         self.skipped: dict[str, str] = {}
@@ -133,10 +133,13 @@ class Trials:
         lap = TIMING_SHAPE_SEED if timing_shapes else shapes.getrandbits(31)
         shape_seed = lap * self._workloads + self.reference.problem.seed_of(self.number)
         which = shape_seed, seeds.getrandbits(62), variation
-        if key in self._limits:
-            return self.reference.again(*which, self._limits[key])
+        if (known := self._calibrations.get(key)) and (
+            trial := self.reference.again(*which, known)
+        ):
+            return trial
         trial = self.reference.trial(*which)
-        self._limits[key] = trial.limits
         if self.size_bytes + trial.size_bytes <= self._keep_bytes:
             self._kept[key] = trial
+        else:
+            self._calibrations[key] = Calibration.of(trial.inputs, trial.expected)
         return trial

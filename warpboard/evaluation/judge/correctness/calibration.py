@@ -1,0 +1,40 @@
+"""What is kept of a trial too large to keep. It saves a third of the time of the next drawing."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from warpboard.evaluation.judge.correctness.tolerance import Expected, Limits
+from warpboard.evaluation.tensors.precision import computable
+from warpboard.problems.call import Arguments, leaves
+from warpboard.problems.sampling import thinned
+
+_GLIMPSED = 64
+
+
+class Calibration(NamedTuple):
+    limits: dict[str, Limits]
+    """Those of the float outputs, by name."""
+    glimpse: list[object]
+    """Some values of the inputs."""
+
+    @classmethod
+    def of(cls, inputs: Arguments, outputs: Iterable[Expected]) -> Self:
+        limits = {it.name: it.limits for it in outputs if it.truth.is_floating_point()}
+        return cls(limits, _glimpse(inputs))
+
+    def holds_for(self, inputs: Arguments) -> bool:
+        """A problem with a generator of its own gives other inputs for the same seeds."""
+        return _glimpse(inputs) == self.glimpse
+
+
+def _glimpse(inputs: Arguments) -> list[object]:
+    return [_values(it) if isinstance(it, Tensor) else repr(it) for _, it in leaves(inputs, "")]
+
+
+def _values(tensor: Tensor) -> object:
+    if tensor.layout != torch.strided or tensor.is_meta:
+        return object()  # equal to no other
+    return tensor.shape, computable(thinned(tensor, _GLIMPSED)).tolist()
