@@ -1,9 +1,10 @@
 import json
 import os
+import shlex
 import subprocess
 import sys
 
-from warpboard.cli.checks import cublas_headers
+from warpboard.cli.checks import bytecode, cublas_headers
 from warpboard.evaluation.sandbox.policy import PACKAGE
 
 
@@ -39,6 +40,15 @@ def test_an_unfit_machine_hears_every_remedy_and_is_not_tested(tmp_path):
     assert done.returncode == 1
     for text in ("Install g++", "--backend cpp", "WARPBOARD_CACHE", "cannot run here"):
         assert text in done.stdout
+
+
+def test_a_torch_without_bytecode_is_a_warning_that_its_remedy_mends(tmp_path):
+    (folder := tmp_path / "site packages" / "torch" / "_inductor").mkdir(parents=True)
+    (folder / "compile_fx.py").touch()
+    check = bytecode(folder.parent)
+    assert check.status == "warn"
+    subprocess.run(shlex.split(check.remedy.partition("Run: ")[2]), check=True)
+    assert bytecode(folder.parent).status == "ok"
 
 
 def test_a_toolkit_without_cublas_is_a_warning(tmp_path):

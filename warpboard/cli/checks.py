@@ -1,7 +1,9 @@
 """What `doctor` looks at. Whatever is amiss comes with its remedy."""
 
+import importlib.util
 import io
 import os
+import shlex
 import shutil
 import sys
 import tempfile
@@ -34,6 +36,7 @@ _TOOLS = {
 }
 _LEAST_FREE_GIB = 4  # a precompiled header takes up to 1 GiB, and there are several
 _IMPORT_LIMIT_S = 300
+_ONLY_IN_THE_SANDBOX = "_inductor/compile_fx.py"
 
 
 class Check(Record):
@@ -63,6 +66,8 @@ def check_machine(backend: str) -> Iterator[Check]:
         yield from map(_tool, _TOOLS)
     yield _sandbox()
     yield _torch(settings.on_gpu and gpu.status != "fail")
+    if (spec := importlib.util.find_spec("torch")) and spec.origin:
+        yield bytecode(Path(spec.origin).parent)
     yield _cache()
     yield from map(_key, _KEYS)
 
@@ -154,6 +159,15 @@ def _torch(on_gpu: bool) -> Check:
         return Check(name="torch", status="ok", found=f"{last_line}, on {device} in the sandbox")
     remedy = "Install a torch that suits this driver, in the environment that runs warpboard."
     return Check(name="torch", status="fail", found=last_line or "does not start", remedy=remedy)
+
+
+def bytecode(torch: Path) -> Check:
+    """uv and some images install none, and no process in the sandbox can write it."""
+    if Path(importlib.util.cache_from_source(str(torch / _ONLY_IN_THE_SANDBOX))).exists():
+        return Check(name="bytecode", status="ok", found="torch is compiled")
+    command = shlex.join([sys.executable, "-m", "compileall", "-q", "-j0", str(torch.parent)])
+    remedy = f"Each tool and compiled baseline starts seconds later. Run: {command}"
+    return Check(name="bytecode", status="warn", found="torch is not compiled", remedy=remedy)
 
 
 def _cache() -> Check:
