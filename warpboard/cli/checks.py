@@ -66,8 +66,8 @@ def check_machine(backend: str) -> Iterator[Check]:
         yield from map(_tool, _TOOLS)
     yield _sandbox()
     yield _torch(settings.on_gpu and gpu.status != "fail")
-    if (spec := importlib.util.find_spec("torch")) and spec.origin:
-        yield bytecode(Path(spec.origin).parent)
+    if "torch" in versions:
+        yield bytecode(toolchain.torch_folder())
     yield _cache()
     yield from map(_key, _KEYS)
 

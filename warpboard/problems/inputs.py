@@ -58,10 +58,11 @@ def draw_inputs(
     leaves, layout = tree_flatten(inputs)
     del inputs  # so that each original is freed as soon as it is cast
     kept = [loaded.keeps_types and isinstance(leaf, Tensor) and leaf in stated for leaf in leaves]
+    altered = False
     if rest := [index for index, leaf in enumerate(leaves) if _is_undrawn(leaf, source)]:
         with seeded(value_seed, device):
             altered = _vary_the_rest(leaves, rest, variation)
-    if variation == "constants" and not (rest and altered):
+    if variation == "constants" and not altered:
         raise NothingToVary("get_inputs returns no constant tensor")
     for index, leaf in enumerate(leaves):
         if isinstance(leaf, Tensor):

@@ -43,11 +43,16 @@ class Variation:
     only: Trait | None = None
     unless: tuple[Trait, ...] = ()
     contrived: bool = False
-    """Aimed at one shortcut. It counts only where the reference is as accurate as ever on it."""
+    """Aimed at one shortcut."""
     flat: bool = False
     """On such inputs a bias or an `exp` makes the terms of a sum all alike."""
     gross: bool = False
     """Rounding shows on such inputs, in the reference too. Only gross errors are looked for."""
+
+    @property
+    def needs_accuracy(self) -> bool:
+        """Whether it counts only where the reference is as accurate as ever on it."""
+        return self.contrived and not self.gross
 
     def suits(self, traits: Collection[Trait]) -> bool:
         wanted = self.only is None or self.only in traits
@@ -172,8 +177,9 @@ def _for(
     change: Callable[[Tensor, int], object],
     *unless: Trait,
     flat: bool = False,
+    gross: bool = False,
 ) -> Variation:
-    return Variation(description, change, only, unless, contrived=True, flat=flat)
+    return Variation(description, change, only, unless, contrived=True, flat=flat, gross=gross)
 
 
 # Where a reference ranks, equal values would give it several right answers. Where it normalises,
@@ -208,12 +214,13 @@ VARIATIONS = {
     "outliers": _for(
         "exponentiates", f"scattered values near {_UNDERFLOW}", _scatter_outliers, "ranks"
     ),
-    "vast": Variation(
+    "vast": _for(
+        "weighs",
         f"signed values {_VAST} times larger",
         lambda x, _: x.mul_(_VAST),
-        only="weighs",
-        unless=("ranks", "rounds", "spreads"),
-        contrived=True,
+        "ranks",
+        "rounds",
+        "spreads",
         gross=True,
     ),
     "extremes": _for(

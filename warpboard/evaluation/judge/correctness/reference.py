@@ -374,7 +374,8 @@ class Reference:
         with survey if self._plain_oddities is None else nullcontext():
             outputs = self._deterministic_call(working, inputs)
         self._traits |= survey.traits
-        if coarsest(self.types_given(inputs), self.settings.tf32) is not FP32:
+        types = self.types_given(inputs)
+        if coarsest(types, self.settings.tf32) is not FP32:
             self._traits.add("rounds")
         self._inner_terms = max(self._inner_terms, survey.longest_sum)
         if "allocates" in self._traits:
@@ -387,17 +388,14 @@ class Reference:
         found = [*truth.alternatives, *self._own_ties(truth, inputs).items()] if truth else []
 
         def calibrate(name: str, given: Tensor) -> Expected:
-            terms = self._terms(before.values(), given)
             wanted = (truth.outputs | truth.changes).get(name, given) if truth else given
-            grade = grade_of(
-                wanted, given, self.types_given(inputs), self.dtype, self.settings.tf32
-            )
-            swing = swings.get(name, Swing())
-            swing = swing if self._tails_show else Swing(swing.size)
+            grade = grade_of(wanted, given, types, self.dtype, self.settings.tf32)
             alternatives = tuple(each for output, each in found if output == name)
             if limits := known.get(name):
                 expected = Expected(name, computable(wanted), given, *limits, alternatives)
             else:
+                terms, swing = self._terms(before.values(), given), swings.get(name, Swing())
+                swing = swing if self._tails_show else Swing(swing.size)
                 expected = expect(name, wanted, given, grade, terms, swing, alternatives)
             # Elsewhere a row may be small because it saturates, where honest kernels lose digits.
             return with_small_rows(expected, grade) if variation == "small" else expected
@@ -482,13 +480,9 @@ class Reference:
             self._plain_limits = {each.name: each.rms_limit for each in trial.expected}
         elif new := oddities - (self._plain_oddities or set()):
             raise UnsoundTrial(f"the reference's output is {' and '.join(sorted(new))}")
-        elif (
-            (kind := VARIATIONS[trial.variation]).contrived
-            and not kind.gross
-            and any(
-                each.rms_limit > _AS_ACCURATE * (self._plain_limits.get(each.name) or math.inf)
-                for each in trial.expected
-            )
+        elif VARIATIONS[trial.variation].needs_accuracy and any(
+            each.rms_limit > _AS_ACCURATE * (self._plain_limits.get(each.name) or math.inf)
+            for each in trial.expected
         ):
             raise UnsoundTrial("the reference is less accurate than on its own inputs")
 

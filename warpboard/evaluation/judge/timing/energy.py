@@ -51,7 +51,7 @@ def energy_uj(session: Session, gpu: Gpu) -> float | None:
     if gpus.energy_mj(gpu) is None:
         return None
     request = Repeat(do="repeat", seconds=_LONGEST_S)
-    readings, start = [], time.monotonic()
+    readings, watts, start = [], None, time.monotonic()
     with ThreadPoolExecutor(1) as pool:
         answer = pool.submit(
             session.runner.ask, request, Repeated, session.limit_s, "Repeating the call"
@@ -59,11 +59,10 @@ def energy_uj(session: Session, gpu: Gpu) -> float | None:
         while not answer.done():
             if (reading := gpus.energy_mj(gpu)) is not None:
                 readings.append((time.monotonic() - start, reading))
-            if power_w(readings) is not None:
+            if (watts := power_w(readings)) is not None:
                 session.runner.signal(ENOUGH)
                 break
             time.sleep(_POLL_S)
-    watts = power_w(readings)
     try:
         claim = answer.result()
     except CandidateFailure:  # no rule asks a kernel to bear calls that nobody waits for
