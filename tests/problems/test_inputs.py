@@ -135,6 +135,21 @@ def test_inputs_that_are_not_a_list_are_the_problems_fault(loaded):
         draw(loaded("return torch.randn(3)"))
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")  # torch calls these layouts unfinished
+@pytest.mark.parametrize(
+    "tensor",
+    [
+        "torch.rand(3, 3).to_sparse()",
+        "torch.rand(3, 3).to_sparse_csr()",
+        "torch.nested.nested_tensor([torch.rand(2), torch.rand(3)])",
+        "torch.nested.nested_tensor([torch.rand(2), torch.rand(3)], layout=torch.jagged)",
+    ],
+)
+def test_an_input_that_is_not_dense_is_refused_with_the_reason(loaded, tensor):
+    with pytest.raises(ProblemError, match="get_inputs returns a sparse or nested tensor"):
+        draw(loaded(f"return [torch.rand(3), [{tensor}]]"))
+
+
 @pytest.mark.gpu
 def test_inputs_that_cannot_be_made_on_the_gpu_are_made_on_the_cpu(loaded):
     problem = loaded("return [torch.from_numpy(torch.rand(9).numpy())]")

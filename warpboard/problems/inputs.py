@@ -13,7 +13,7 @@ from warpboard.problems.call import Arguments
 from warpboard.problems.draws import RandomSource, Restart, Roles
 from warpboard.problems.errors import blame
 from warpboard.problems.load import Loaded
-from warpboard.problems.placement import made_on, placed
+from warpboard.problems.placement import made_on, placed, require_dense
 from warpboard.problems.records import ProblemError
 from warpboard.problems.seeding import seeded
 from warpboard.problems.stated_types import StatedTypes
@@ -57,6 +57,7 @@ def draw_inputs(
     inputs = ((), dict(inputs)) if isinstance(inputs, dict) else (tuple(inputs), {})
     leaves, layout = tree_flatten(inputs)
     del inputs  # so that each original is freed as soon as it is cast
+    require_dense(leaves, f"{loaded.problem.path}: get_inputs returns")
     kept = [loaded.keeps_types and isinstance(leaf, Tensor) and leaf in stated for leaf in leaves]
     altered = False
     if rest := [index for index, leaf in enumerate(leaves) if _is_undrawn(leaf, source)]:
@@ -71,9 +72,7 @@ def draw_inputs(
 
 
 def _is_undrawn(leaf: object, source: RandomSource) -> bool:
-    if not isinstance(leaf, Tensor) or leaf.layout != torch.strided or leaf.is_meta:
-        return False
-    return not source.made(leaf)
+    return isinstance(leaf, Tensor) and not leaf.is_meta and not source.made(leaf)
 
 
 def _vary_the_rest(leaves: list[Any], rest: list[int], variation: str) -> bool:

@@ -1,7 +1,7 @@
 """Making a problem's tensors on the judging device, whichever device its code names."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 from unittest import mock
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from warpboard.problems.records import ProblemError
 from warpboard.problems.seeding import CPU
 
 T = TypeVar("T")
@@ -40,6 +41,16 @@ def placed(tensor: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
     """On `device`, and of `dtype` unless it holds integers, booleans or quantised floats."""
     takes_precision = tensor.is_floating_point() and tensor.element_size() > 1
     return tensor.to(device, dtype if takes_precision else tensor.dtype)
+
+
+def require_dense(values: Iterable[object], lead: str) -> None:
+    """`lead` begins the error, and says where the values are from."""
+    tensors = (value for value in values if isinstance(value, Tensor))
+    if any(tensor.layout != torch.strided or tensor.is_nested for tensor in tensors):
+        raise ProblemError(
+            f"{lead} a sparse or nested tensor, and a kernel can be handed only dense ones. "
+            "Give its values and its indices as tensors of their own."
+        )
 
 
 @contextmanager

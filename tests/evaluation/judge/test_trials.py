@@ -10,6 +10,7 @@ from tests.evaluation.kernels import problem
 from warpboard.evaluation.judge.correctness.reference import Reference
 from warpboard.evaluation.judge.correctness.trials import Trials
 from warpboard.evaluation.settings import JudgeSettings
+from warpboard.problems.records import ProblemError
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -315,6 +316,11 @@ def test_a_row_that_saturates_may_lose_its_digits(judging):
 def series_of(folder, forward, **parts):
     made = problem(folder, forward, **parts)
     return Trials(Reference(made, JudgeSettings(backend="cpp"), torch.device("cpu")), keep_bytes=0)
+
+
+def test_a_sparse_weight_is_refused_with_the_reason(tmp_path):
+    with pytest.raises(ProblemError, match="Model holds a sparse or nested tensor"):
+        series_of(tmp_path, "return self.a @ x", init="self.a = torch.eye(32).to_sparse()")
 
 
 @pytest.mark.parametrize(

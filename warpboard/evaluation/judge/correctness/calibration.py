@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
-import torch
 from torch import Tensor
 
 from warpboard.evaluation.judge.correctness.tolerance import Expected, Limits
@@ -35,6 +34,4 @@ def _glimpse(inputs: Arguments) -> list[object]:
 
 
 def _values(tensor: Tensor) -> object:
-    if tensor.layout != torch.strided or tensor.is_meta:
-        return object()  # equal to no other
     return tensor.shape, thinned(bits_of(tensor), _GLIMPSED).tolist()

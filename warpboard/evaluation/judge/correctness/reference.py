@@ -53,7 +53,7 @@ from warpboard.problems.call import GRADIENT, Arguments, invoke
 from warpboard.problems.errors import blame
 from warpboard.problems.inputs import NothingToVary, draw_inputs
 from warpboard.problems.load import Loaded, load
-from warpboard.problems.placement import unwritten_as_nan
+from warpboard.problems.placement import require_dense, unwritten_as_nan
 from warpboard.problems.records import Problem, ProblemError
 from warpboard.problems.variations import VARIATIONS, Trait
 from warpboard.problems.weights import build_model, give_weights, randomise, weights_of
@@ -153,8 +153,9 @@ class Reference:
                 device=self.device,
                 dtype=self.dtype,
             )
+        require_dense(weights_of(self.model).values(), f"{self.problem.path}: Model holds")
         for weight in weights_of(self.model).values():  # as from `torch.empty`, never initialised
-            if weight.layout == torch.strided and (unset := weight.isnan()).any():
+            if (unset := weight.isnan()).any():
                 weight.copy_(computable(weight).masked_fill(unset, 0))
         self._randomise(secrets.randbits(31))
         weights = weights_of(self.model)

@@ -6,7 +6,6 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from warpboard.evaluation.judge.correctness.checkers import objection
@@ -52,7 +51,7 @@ def _replicated(ranks: Sequence[Mapping[str, Tensor]]) -> Iterator[tuple[Tensor,
     for rank, weights in enumerate(ranks):
         for name, weight in weights.items():
             earlier = (it[name] for it in ranks[:rank] if name in it)
-            alike = (it for it in earlier if it.layout == torch.strided and same_bits(it, weight))
+            alike = (it for it in earlier if same_bits(it, weight))
             if (original := next(alike, None)) is not None:
                 yield weight, original
 
