@@ -1,7 +1,8 @@
-"""`warpboard judge` under load: `python -m benchmarks.service load|soak [--count N]`.
+"""`warpboard judge` under load: `python -m benchmarks.service load|published|soak [--count N]`.
 
-`load` needs a GPU and the published cases (`WARPBOARD_CASES`). It sends new sources from 64
-clients, and among them one kernel again and again, to show how steady times are meanwhile.
+`load` needs a GPU. It sends new sources for built-in problems from 64 clients, and among them one
+kernel again and again, to show how steady times are meanwhile. `published` does the same with the
+published cases (`WARPBOARD_CASES`), whose references loop in Python.
 `soak` runs on the CPU. It mixes good and bad requests, and kills the judge's process half-way.
 """
 
@@ -22,6 +23,7 @@ import httpx
 import psutil
 import yaml
 
+from benchmarks import episodes
 from benchmarks.verdicts import KERNELS, correct_cases, novel, problem_at, show
 from warpboard import Judge
 
@@ -54,10 +56,10 @@ async def from_clients(clients, jobs, send):
     return answers
 
 
-async def load(count):
+async def load(count, cases):
     steady = problem_at(SAXPY), (KERNELS / "saxpy_cuda.py").read_text()
-    cases = correct_cases()
-    with service({problem.path for problem, _ in [*cases, steady]}) as (url, _):
+    served = {it.id if it.id in episodes.PROBLEMS else it.path for it, _ in [*cases, steady]}
+    with service(served) as (url, _):
         async with Judge(url=url) as judge:
 
             def send(job):
@@ -143,8 +145,12 @@ async def soak(count):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("part", choices=["load", "soak"])
+    parser.add_argument("part", choices=["load", "published", "soak"])
     parser.add_argument("--count", type=int, help="requests; by default 256, or 2,000 for soak")
     options = parser.parse_args()
-    part, count = (load, 256) if options.part == "load" else (soak, 2000)
-    asyncio.run(part(options.count or count))
+    if options.part == "soak":
+        asyncio.run(soak(options.count or 2000))
+    elif options.part == "published":
+        asyncio.run(load(options.count or 256, correct_cases()))
+    else:
+        asyncio.run(load(options.count or 256, list(episodes.cases(episodes.PROBLEMS))))
