@@ -5,7 +5,7 @@ from warpboard.agents.setup import turn_budget
 from warpboard.config.sweep import Sweep
 
 # On an H100, for built-in problems at their standard size: see "Throughput" in docs/verdicts.md.
-_VERDICT_S, _SUBMISSION_S, _BASELINES_S = 0.37, 2.4, 1.24
+_VERDICT_S, _SUBMISSION_S, _BASELINES_S = 0.25, 1.87, 0.97
 
 
 def gpu_seconds(sweep: Sweep, problems: int, episodes: int) -> float | None:
