@@ -58,8 +58,7 @@ async def from_clients(clients, jobs, send):
 
 async def load(count, cases):
     steady = problem_at(SAXPY), (KERNELS / "saxpy_cuda.py").read_text()
-    served = {it.id if it.id in episodes.PROBLEMS else it.path for it, _ in [*cases, steady]}
-    with service(served) as (url, _):
+    with service({problem.path for problem, _ in [*cases, steady]}) as (url, _):
         async with Judge(url=url) as judge:
 
             def send(job):

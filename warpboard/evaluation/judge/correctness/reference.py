@@ -153,8 +153,9 @@ class Reference:
                 device=self.device,
                 dtype=self.dtype,
             )
-        require_dense(weights_of(self.model).values(), f"{self.problem.path}: Model holds")
-        for weight in weights_of(self.model).values():  # as from `torch.empty`, never initialised
+        built = weights_of(self.model).values()
+        require_dense(built, f"{self.problem.path}: Model holds")
+        for weight in built:  # as from `torch.empty`, never initialised
             if (unset := weight.isnan()).any():
                 weight.copy_(computable(weight).masked_fill(unset, 0))
         self._randomise(secrets.randbits(31))

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
@@ -59,8 +58,8 @@ class Survey(TorchFunctionMode):
     @functools.cached_property
     def _bounded(self) -> bool:
         """Whether no float input leaves [-1, 1], as with `torch.rand`."""
-        dense = [it for it in self._inputs.values() if it.layout == torch.strided and it.numel()]
-        ends = [computable(it).aminmax() for it in dense if it.is_floating_point()]
+        floats = [it for it in self._inputs.values() if it.is_floating_point() and it.numel()]
+        ends = [computable(it).aminmax() for it in floats]
         return all(low >= -1 and high <= 1 for low, high in ends)
 
     def __torch_function__(
